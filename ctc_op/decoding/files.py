@@ -13,8 +13,10 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
-from ctc_op._core.library import ffi, lib
+from ctc_op._core.library import declare, ffi, lib
 from ctc_op.decoding.binding import call
+
+declare("model")
 
 _GZIP, _KENLM = b"\x1f\x8b", b"mmap lm "
 _CHUNK_BYTES = 2**20

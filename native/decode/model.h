@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "../include/private/decode.h"
+#include "../include/private/model.h"
 #include "word_list.h"
 
 namespace ctc_op::decode {

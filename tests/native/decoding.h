@@ -2,7 +2,7 @@
 // selftest.cpp includes this once it has defined EXPECT.
 #pragma once
 
-#include <private/decode.h>
+#include <private/model.h>
 
 #include <algorithm>
 #include <cmath>
