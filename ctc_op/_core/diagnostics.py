@@ -13,7 +13,7 @@ import numpy as np
 
 from ctc_op._core.arrays import Array
 from ctc_op._core.inputs import Batch, bad_length
-from ctc_op._core.library import ffi, text_of
+from ctc_op._core.library import ffi, lib, text_of
 
 _NAMED_AT_MOST = 5
 
@@ -28,36 +28,36 @@ class UnnormalizedWarning(RuntimeWarning):
 
 def failure_of(context: Any) -> RuntimeError:
     """The exception for a call that failed through no fault of its input."""
-    reason = text_of(context.failure) if context.failure else _kind_of(context.fault)
+    kind = ffi.cast("enum ctc_op_fault_kind", context.fault.kind)
+    reason = text_of(context.failure) if context.failure else ffi.string(kind)
     return RuntimeError(f"the native library failed: {reason}")
-
-
-def _kind_of(fault: Any) -> str:
-    return str(ffi.string(ffi.cast("enum ctc_op_fault_kind", fault.kind)))
 
 
 def error_of(batch: Batch, context: Any) -> Exception:
     """The exception for a call that failed, from its `ctc_op_context`."""
     names, fault = batch.names, context.fault
     n, position, value, limit = fault.utterance, fault.position, fault.value, fault.limit
-    match _kind_of(fault).removeprefix("CTC_OP_"):
-        case "BAD_BLANK":
+    match fault.kind:
+        case lib.CTC_OP_BAD_BLANK:
             text = f"blank is {value}, but {names.scores} has {limit} classes"
-        case "BAD_FRAME_COUNT":
+        case lib.CTC_OP_BAD_FRAME_COUNT:
             text = bad_length(names.frame_counts, n, value, limit, names.scores)
-        case "BAD_LABEL_COUNT":
+        case lib.CTC_OP_BAD_LABEL_COUNT:
             text = bad_length(names.label_counts, n, value, limit, names.labels)
-        case "BAD_LABEL":
+        case lib.CTC_OP_BAD_LABEL:
             text = _bad_label(batch, n, position, limit)
-        case "TOO_MANY_FRAMES":
+        case lib.CTC_OP_BAD_FRAME:
+            found = "NaN" if value else "+inf, or nothing but -inf,"
+            text = f"{names.scores}: utterance {n} has {found} in frame {position}"
+        case lib.CTC_OP_TOO_MANY_FRAMES:
             text = f"{names.scores}: utterance {n} has {value} frames; {_the_limit(limit)}"
-        case "TOO_MANY_LABELS":
+        case lib.CTC_OP_TOO_MANY_LABELS:
             text = f"{names.labels}: utterance {n} has {value} labels; {_the_limit(limit)}"
-        case "TOO_MANY_CLASSES":
+        case lib.CTC_OP_TOO_MANY_CLASSES:
             text = f"{names.scores} has {value} classes; {_the_limit(limit)}"
-        case "BAD_WORKSPACE":
+        case lib.CTC_OP_BAD_WORKSPACE:
             text = f"the workspace has {value} bytes, but needs {limit}"
-        case "MISALIGNED":
+        case lib.CTC_OP_MISALIGNED:
             text = "on the GPU, addresses and strides must be whole elements"
         case _:
             return failure_of(context)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ctc_op._core.arrays import Array
-from ctc_op._core.call import Call, Resources, check
+from ctc_op._core.call import DEFAULT_RESOURCES, Call, Resources, check
 from ctc_op._core.inputs import Batch
 from ctc_op._core.library import ffi, lib
 from ctc_op._core.structs import struct_maker
@@ -37,7 +37,7 @@ def label_occupancies(batch: Batch) -> Array:
     return occupancies
 
 
-def greedy(batch: Batch) -> list[Array]:
+def greedy(batch: Batch, resources: Resources = DEFAULT_RESOURCES) -> list[Array]:
     """What each utterance reads as, by its likeliest class in each frame."""
     frames, utterances, _ = batch.scores.shape
     if frames > lib.CTC_OP_MAX_FRAMES:
@@ -45,7 +45,7 @@ def greedy(batch: Batch) -> list[Array]:
     labels = np.empty((utterances, frames), np.int64)
     counts, first_nan = np.empty(utterances, np.int64), ffi.new("int64_t[2]")
     results = (ffi.from_buffer("int64_t[]", array) for array in (labels, counts))
-    Call(batch).run(lib.ctc_op_greedy_decode, *results, first_nan)
+    Call(batch, resources).run(lib.ctc_op_greedy_decode, *results, first_nan)
     if first_nan[0] >= 0:
         raise ValueError(
             f"{batch.names.scores}: utterance {first_nan[0]} has NaN in frame {first_nan[1]}"

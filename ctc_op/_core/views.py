@@ -90,6 +90,9 @@ def view_of(array: Array) -> View:
     return View(address_of(array), array.shape, array.strides, dtype_name(array.dtype), CPU, array)
 
 
-def out_of_reach(shape: tuple[int, ...], dtype: str = "float32") -> View:
-    """A view for the rules about shapes and types to read."""
+def shape_only(shape: tuple[int, ...], dtype: str = "float32") -> View:
+    """A view with no memory behind it, which is enough for the rules about shapes and types."""
     return View(0, tuple(shape), (0,) * len(shape), dtype, ELSEWHERE)
+
+
+out_of_reach = shape_only

@@ -13,7 +13,7 @@ from ctc_op._core import paths
 from ctc_op._core.inputs import Batch, check_scores, make_batch
 from ctc_op._core.library import lib
 from ctc_op._core.options import Options, make_options
-from ctc_op._core.views import out_of_reach
+from ctc_op._core.views import shape_only
 from ctc_op.torch import _offload, _threads
 from ctc_op.torch._batching import vmap_rule
 from ctc_op.torch._errors import NAMES, as_runtime_error
@@ -73,7 +73,7 @@ def _align(
     scores: Tensor, labels: Any, frame_counts: Any, label_counts: Any, options: Options, caller: str
 ) -> tuple[Tensor, Tensor]:
     """The paths as int64, and which frames are live. The search is always on the CPU."""
-    view = out_of_reach(scores.shape, dtype_name(scores))
+    view = shape_only(scores.shape, dtype_name(scores))
     transcripts = on_cpu(labels), on_cpu(frame_counts), on_cpu(label_counts)
     batch = make_batch(view, *transcripts, options, NAMES[caller])
     compact = None

@@ -10,7 +10,7 @@ from ctc_op._core.call import Loss, Resources, multiply_by_hessian, rescale
 from ctc_op._core.inputs import Batch, Names, make_batch
 from ctc_op._core.memory import prefer_huge_pages
 from ctc_op._core.options import Options
-from ctc_op._core.views import CPU, CUDA, ELSEWHERE, out_of_reach
+from ctc_op._core.views import CPU, CUDA, ELSEWHERE, shape_only
 from ctc_op.torch import _cuda, _offload, _threads
 from ctc_op.torch._tensors import (
     costs_shape,
@@ -42,7 +42,7 @@ def batch_of(
     place = place_of(scores)
     if place != CUDA:
         view = (
-            view_of(scores, CPU) if place == CPU else out_of_reach(scores.shape, dtype_name(scores))
+            view_of(scores, CPU) if place == CPU else shape_only(scores.shape, dtype_name(scores))
         )
         transcripts = on_cpu(labels), on_cpu(frame_counts), on_cpu(label_counts)
         return make_batch(view, *transcripts, options, names)

@@ -16,7 +16,7 @@ from torch import Tensor
 from ctc_op._core.call import check
 from ctc_op._core.inputs import Batch, Names, check_scores, make_batch
 from ctc_op._core.options import MEAN, NONE, Options, make_options
-from ctc_op._core.views import out_of_reach
+from ctc_op._core.views import shape_only
 from ctc_op.torch import _projection
 from ctc_op.torch._columns import columns_of, wide_dtype
 from ctc_op.torch._errors import NAMES, as_runtime_error
@@ -111,7 +111,7 @@ def _batch_of(
     hidden: Tensor, weight: Tensor, transcripts: Sequence[Any], options: Options
 ) -> Batch:
     """The batch of the logits that the layer would give, with labels and lengths on the CPU."""
-    logits = out_of_reach((*hidden.shape[:-1], len(weight)), dtype_name(hidden))
+    logits = shape_only((*hidden.shape[:-1], len(weight)), dtype_name(hidden))
     labels, frame_counts, label_counts = map(on_cpu, transcripts)
     return make_batch(logits, labels, frame_counts, label_counts, options, _NAMES)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from ctc_op._core.call import check
 from ctc_op._core.inputs import Names, as_counts, check_scores, make_batch
 from ctc_op._core.options import MEAN, NONE, Options
-from ctc_op._core.views import out_of_reach
+from ctc_op._core.views import shape_only
 from ctc_op.torch import _derivatives, _operators
 from ctc_op.torch._errors import NAMES
 from ctc_op.torch._internals import is_forward_mode_on
@@ -107,7 +107,7 @@ def as_tensors(
 ) -> list[Any]:
     """Labels and lengths in any form, as tensors or None."""
     if not torch.compiler.is_compiling():  # the input rules can read all that holds no tensor
-        view = out_of_reach(scores.shape, dtype_name(scores))
+        view = shape_only(scores.shape, dtype_name(scores))
         shape = view.time_major(options.batch_first).shape
         if _is_plain_data(labels) and (label_counts is None or _is_plain_data(label_counts)):
             batch = make_batch(view, labels, None, label_counts, options, names)

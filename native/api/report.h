@@ -1,6 +1,7 @@
 // How every entry point ends: whatever happened becomes a status and the context's findings.
 #pragma once
 
+#include "../common/bad_frame.h"
 #include "../common/batch.h"
 #include "../common/interruption.h"
 #include "../cuda/driver.h"
@@ -8,7 +9,7 @@
 
 namespace ctc_op {
 
-// Runs call(context), which returns a fault, on today's form of the client's context.
+// Runs call(context), which returns or throws a fault, on today's form of the client's context.
 template <class Call>
 ctc_op_status report(ctc_op_context* given, Call call) {
   ctc_op_context context;
@@ -20,6 +21,8 @@ ctc_op_status report(ctc_op_context* given, Call call) {
   bool is_interrupted = false;
   try {
     context.fault = call(context);
+  } catch (const ctc_op_fault& fault) {
+    context.fault = fault;
   } catch (const cuda::Failure& failure) {
     context.failure = failure.reason;
   } catch (const Interrupted&) {

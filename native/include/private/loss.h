@@ -9,6 +9,11 @@
 extern "C" {
 #endif
 
+/* One more kind of ctc_op_fault, which only private calls give, and after which their results may
+ * be partly written. The frame at `position` has no likeliest class: it holds NaN if `value` is 1,
+ * and otherwise +inf or nothing but -inf. */
+enum { CTC_OP_BAD_FRAME = 1000 };
+
 /* Multiplies float or double `gradients` that ctc_op_loss wrote by `weights`, in place. Zeros stay
  * zeros, and a weight of 1 touches no memory. With a reduction there is one weight for all. Only
  * the batch's sizes and dtype are read, and no workspace is needed. */
