@@ -55,7 +55,7 @@ lint: .venv/.group-lint  ## Run ruff, mypy, clang-format, and the C++ build with
 	CXXFLAGS="$(filter-out -Werror,$(CXXFLAGS)) -Werror" $(BIN)/python native/recipe.py
 
 clean:  ## Remove what was built, but not .venv
-	rm -rf build dist ctc_op/lib ctc_op/include
+	rm -rf build dist ctc_op/lib ctc_op/include ctc_op/_core/_binding.py
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -19,6 +19,7 @@ class BuildLibrary(build_ext):
         root = ROOT if self.inplace or self.editable_mode else Path(self.build_lib)
         try:
             recipe.build(root / "ctc_op", ROOT / "build" / "native")
+            recipe.write_binding(root / "ctc_op")
         except recipe.BuildError as error:
             raise CompileError(str(error)) from None
 
@@ -36,7 +37,7 @@ class WheelForAnyPython(bdist_wheel):
 
 
 setup(
-    setup_requires=recipe.requirements(recipe.Target()),
+    setup_requires=["cffi>=1.16", *recipe.requirements(recipe.Target())],
     distclass=PlatformDistribution,
     cmdclass={"build_ext": BuildLibrary, "bdist_wheel": WheelForAnyPython},
 )

@@ -8,7 +8,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-import cffi
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -17,7 +16,7 @@ from ctc_op._core.arrays import Array
 from ctc_op._core.buffers import Buffer, as_handle, on_cpu, on_gpu
 from ctc_op._core.call import check
 from ctc_op._core.inputs import Batch, Names, as_counts, make_batch
-from ctc_op._core.library import LIBRARY_NAME, lib, library_path
+from ctc_op._core.library import LIBRARY_NAME, ffi, lib, library_path, load
 from ctc_op._core.options import Options, as_int
 from ctc_op._core.views import CUDA, View
 
@@ -26,23 +25,6 @@ __all__ = ["CTC", "WarpCTC"]
 _NAMES = Names("acts", "lbls", "utt_lens", "lbl_lens", batch_first=None)
 _SUFFIXES = {"float32": "", "float64": "_double"}
 _LOCATIONS = {"cpu": 0, "gpu": 1}
-
-# cffi cannot pass a union by value, so one integer stands for the threads or the stream.
-_ffi: Any = cffi.FFI()
-_ffi.cdef(
-    """
-    typedef struct { int loc; uintptr_t threads_or_stream; int blank_label; } options;
-    const char* ctcGetStatusString(int);
-    """
-    + "".join(
-        f"""
-        int get_workspace_size{suffix}(void*, void*, int, int, options, size_t*);
-        int compute_ctc_loss{suffix}(void*, void*, void*, void*, void*, int, int, void*, void*,
-                                     options);
-        """
-        for suffix in _SUFFIXES.values()
-    )
-)
 
 
 class WarpCTC:
@@ -71,7 +53,7 @@ class WarpCTC:
         if not self._path.is_file():
             origin = "library" if library else "WARP_CTC_PATH"
             raise FileNotFoundError(f"{origin}: there is no warp-ctc library at {self._path}")
-        self._lib: Any = _ffi.dlopen(str(self._path.resolve()))
+        self._lib = load(str(self._path.resolve()))
         self._function("compute_ctc_loss")
         self._is_own_library = self._path.samefile(library_path())
         if on_device == "gpu" and self._is_own_library:
@@ -216,7 +198,7 @@ class WarpCTC:
         classes: int,
         options: tuple[int, int, int],
     ) -> int:
-        size = _ffi.new("size_t*")
+        size = ffi.new("size_t*")
         shape = (_pointer(label_counts), _pointer(frame_counts), classes, len(label_counts))
         self._call(f"get_workspace_size{_SUFFIXES[dtype]}", *shape, options, size)
         return int(size[0])
@@ -224,12 +206,12 @@ class WarpCTC:
     def _function(self, name: str) -> Any:
         try:
             return getattr(self._lib, name)
-        except AttributeError:
+        except ffi.error:
             raise ValueError(f"{self._path} has no function {name}") from None
 
     def _call(self, name: str, *arguments: Any) -> None:
         if status := self._function(name)(*arguments):
-            reason = _ffi.string(self._lib.ctcGetStatusString(status))
+            reason = ffi.string(self._lib.ctcGetStatusString(status))
             raise RuntimeError(f"{name} of {self._path} failed: {os.fsdecode(reason)}")
 
 
@@ -237,11 +219,11 @@ CTC = WarpCTC  # ngraph's name for it
 
 
 def _pointer(array: Array | None) -> Any:
-    return _ffi.NULL if array is None else _ffi.from_buffer(array)
+    return ffi.NULL if array is None else ffi.from_buffer(array)
 
 
 def _address(buffer: Buffer | None) -> Any:
-    return _ffi.cast("void*", buffer.address if buffer else 0)
+    return ffi.cast("void*", buffer.address if buffer else 0)
 
 
 def _as_workspace(workspace: Any, size: int) -> Buffer:

@@ -1,7 +1,7 @@
 """How the native library is built: its flags, and the commands that apply them.
 
 setup.py builds through this file, and so does ``python native/recipe.py``, which rebuilds the
-library of a checkout in place. It needs only the standard library.
+library of a checkout in place. Only the binding for Python needs a package, which is cffi.
 
 The GPU kernels are built in if a CUDA compiler is found and works. CTC_OP_CUDA=0 leaves them out,
 and CTC_OP_CUDA=1 makes their absence an error. NVCC or CUDA_HOME names the compiler, and CUDAARCHS
@@ -12,7 +12,9 @@ from __future__ import annotations
 
 import argparse
 import ctypes
+import functools
 import hashlib
+import importlib.util
 import os
 import platform
 import re
@@ -31,6 +33,7 @@ NATIVE = Path(__file__).resolve().parent
 # Every .cpp file below this folder is compiled; one of this name, once for each instruction set.
 KERNELS = "kernels.cpp"
 NO_GPU_KERNELS = NATIVE / "cuda" / "no_kernels.cpp"
+BINDING = Path("_core", "_binding.py")  # in the package
 
 # Narrowest first. Of an inline function that several objects share the linker keeps the first
 # copy, which is then one that every caller's processor can run.
@@ -51,10 +54,12 @@ FLAGS = [
 # Compute capabilities. Machine code serves its whole generation of GPUs, and the driver compiles
 # the PTX for later ones. A compiler builds those that it knows: CUDA 13 has dropped 7.0.
 GPU_ARCHITECTURES = [70, 75, 80, 90, 100, 120]
+# Jetson Orin runs only its own machine code, and its drivers are too old to compile our PTX.
+ARM_GPU_ARCHITECTURES = [87]
 # The kernels use an instruction of this capability where they can, and none of a later one.
 NEWEST_PTX = 80
 NVCC_FLAGS = ["-std=c++17", "--fmad=false", "--threads=0", "-Xptxas=-v", "-Xfatbin=-compress-all"]
-# A folder for each release of CUDA, whatever the target.
+# A folder for each release of CUDA and choice of GPUs, which targets share.
 FAT_BINARIES = NATIVE.parent / "build" / "cuda"
 
 # Where a machine has no nvcc, nvrtc.py takes its place with these packages.
@@ -141,6 +146,15 @@ class Target:
         return names.get(self.system, "libwarpctc.so")
 
     @property
+    def gpu_architectures(self) -> list[int]:
+        extra = ARM_GPU_ARCHITECTURES if self.machine == "aarch64" else []
+        return sorted(GPU_ARCHITECTURES + extra)
+
+    @functools.cached_property
+    def compiler_version(self) -> str:
+        return _run(*self.compiler, "--version").stdout
+
+    @property
     def link_flags(self) -> list[str]:
         if self.system == "win32":
             return []
@@ -214,7 +228,7 @@ def compile_gpu_kernels(target: Target) -> GpuKernels | None:
     if target.cuda is False or (target.cuda is None and target.system == "darwin"):
         return None
     try:
-        return _run_nvcc(target.nvcc or find_nvcc())
+        return _run_nvcc(target.nvcc or find_nvcc(), target.gpu_architectures)
     except (OSError, BuildError) as error:
         if target.cuda:
             raise BuildError(f"The GPU kernels are required, but: {error}") from None
@@ -222,7 +236,7 @@ def compile_gpu_kernels(target: Target) -> GpuKernels | None:
         return None
 
 
-def _architectures(nvcc: Sequence[str]) -> list[int]:
+def _architectures(nvcc: Sequence[str], default: list[int]) -> list[int]:
     known = {int(code) for code in re.findall(r"\d+", _run(*nvcc, "--list-gpu-code").stdout)}
     usable = {code for code in known if code >= GPU_ARCHITECTURES[0]}
     setting = os.environ.get("CUDAARCHS", "")
@@ -230,7 +244,7 @@ def _architectures(nvcc: Sequence[str]) -> list[int]:
     asked = {int(code) for code in re.findall(r"\d+", setting.replace(".", ""))}
     if not asked <= usable:
         raise BuildError(f"CUDAARCHS is {setting!r}, but the choice is among {sorted(usable)}.")
-    return sorted(asked or usable.intersection(GPU_ARCHITECTURES))
+    return sorted(asked or usable.intersection(default))
 
 
 def _code_options(architectures: list[int]) -> list[str]:
@@ -243,9 +257,9 @@ def _code_options(architectures: list[int]) -> list[str]:
     return [f"-gencode=arch=compute_{ptx},code=[{','.join(codes[ptx])}]" for ptx in codes]
 
 
-def _run_nvcc(nvcc: Sequence[str]) -> GpuKernels:
-    release, architectures = cuda_release(nvcc), _architectures(nvcc)
-    folder = FAT_BINARIES / ".".join(map(str, release))
+def _run_nvcc(nvcc: Sequence[str], default_architectures: list[int]) -> GpuKernels:
+    release, architectures = cuda_release(nvcc), _architectures(nvcc, default_architectures)
+    folder = FAT_BINARIES / ".".join(map(str, release)) / "-".join(map(str, architectures))
     options = [*NVCC_FLAGS, *_code_options(architectures)]
     settings = _run(*nvcc, "--version").stdout, options
     for source in sorted(NATIVE.glob("cuda/*.cu")):
@@ -277,7 +291,7 @@ def _embed(kernels: GpuKernels, folder: Path) -> Path:
 def _compile(target: Target, source: Path, flags: str, compiled: Path) -> Path:
     """Bring one object up to date."""
     stamp = compiled.with_suffix(".sha256")
-    digest = _digest((replace(target, cuda=None), FLAGS, flags), source)
+    digest = _digest((replace(target, cuda=None), target.compiler_version, FLAGS, flags), source)
     if not _is_current(stamp, digest):
         target.run(*flags.split(), "-c", source, "-o", compiled)
         stamp.write_text(digest)
@@ -333,13 +347,24 @@ def build(package: Path, folder: Path, target: Target | None = None) -> Path:
     return library
 
 
+def write_binding(package: Path) -> None:
+    """Put the module through which Python calls the library into the `package` folder."""
+    _run(sys.executable, NATIVE / "binding.py", package / BINDING)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requirements", action="store_true", help="print what pip should fetch")
     if parser.parse_args().requirements:
         print(*requirements(Target()))
+        return
+    package = NATIVE.parent / "ctc_op"
+    build(package, NATIVE.parent / "build" / "native")
+    if importlib.util.find_spec("cffi"):
+        write_binding(package)
     else:
-        build(NATIVE.parent / "ctc_op", NATIVE.parent / "build" / "native")
+        (package / BINDING).unlink(missing_ok=True)  # an older one may not fit this library
+        print("Without cffi, the library was built for C programs alone.", file=sys.stderr)
 
 
 if __name__ == "__main__":

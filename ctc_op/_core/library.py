@@ -1,23 +1,16 @@
-"""Loads the native library, and declares its headers to cffi."""
+"""Loads the native library, with the declarations that native/binding.py made of its headers."""
 
 from __future__ import annotations
 
-import re
+import ctypes
 import sys
-import threading
 from pathlib import Path
 from typing import Any
-
-import _cffi_backend
-import cffi
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 LIBRARY_NAME = {"win32": "warpctc.dll", "darwin": "libwarpctc.dylib"}.get(
     sys.platform, "libwarpctc.so"
 )
-
-_NOT_FOR_CFFI = re.compile(r"(?s:#ifdef __cplusplus.*?#endif|/\*.*?\*/)|(?m:^#.*)|CTC_OP_API")
-_POINTER_FIELD = re.compile(r"(?m)^  (?:const )?(?:void|float|double|u?int\d+_t)\* (?=\w+;)")
 
 
 def library_path() -> str:
@@ -30,34 +23,30 @@ def include_dir() -> str:
     return str(_PACKAGE / "include")
 
 
-def _declarations(header: str) -> str:
-    """A struct's pointers to data become integers, so that a field takes an address as it is."""
-    text = Path(include_dir(), header).read_text(encoding="utf-8")
-    return _POINTER_FIELD.sub("  uintptr_t ", _NOT_FOR_CFFI.sub("", text))
-
-
-if not Path(library_path()).exists():
+if not (Path(library_path()).exists() and Path(__file__).with_name("_binding.py").exists()):
     raise ImportError(
-        f"ctc-op's native library is missing from {_PACKAGE}. "
-        "In a checkout, build it with `make build` or `pip install -e .`"
+        f"ctc-op's native library or its binding is missing from {_PACKAGE}. "
+        "In a checkout, build them with `make build` or `pip install -e .`"
     )
-ffi: Any = cffi.FFI()
-ffi.cdef("".join(map(_declarations, ["ctc_op.h", "private/loss.h", "private/gpu.h"])))
-lib: Any = ffi.dlopen(library_path())
-# The methods of `ffi` are Python. These, of cffi's compiled class, take a type from `ffi.typeof`.
-_fast: Any = _cffi_backend.FFI()
-new, cast, from_buffer, unpack = _fast.new, _fast.cast, _fast.from_buffer, _fast.unpack
 
-_declared: set[str] = set()
-_declaring = threading.Lock()
+from ctc_op._core import _binding  # noqa: E402
+
+ffi: Any = _binding.ffi
+new, cast, from_buffer, unpack = ffi.new, ffi.cast, ffi.from_buffer, ffi.unpack
+
+
+def load(path: str) -> Any:
+    """Open a library for good. cffi alone would unload it later, under its own running threads."""
+    library = ffi.dlopen(path)
+    ctypes.CDLL(path)
+    return library
+
+
+lib = load(library_path())
 
 
 def declare(name: str) -> None:
-    """Make what include/private/`name`.h declares part of `ffi` and `lib`."""
-    with _declaring:
-        if name not in _declared:
-            ffi.cdef(_declarations(f"private/{name}.h"))
-            _declared.add(name)
+    """Does nothing: every private header is declared when the library is built."""
 
 
 def text_of(characters: Any) -> str:

@@ -38,7 +38,8 @@ def test_a_wheel_is_small_well_formed_and_has_only_its_own_library(tag):
 def test_a_wheel_has_the_gpu_kernels_of_cuda_12_for_every_architecture(tag, monkeypatch):
     monkeypatch.delenv("CUDAARCHS", raising=False)
     kernels = recipe.compile_gpu_kernels(TARGETS[tag])
-    assert (kernels.release[0], kernels.architectures) == (12, recipe.GPU_ARCHITECTURES)
+    assert (kernels.release[0], kernels.architectures) == (12, TARGETS[tag].gpu_architectures)
+    assert (87 in kernels.architectures) == (tag == ARM)  # Jetson Orin
     with zipfile.ZipFile(wheel(tag)) as archive:
         for name, member in {"loss": TARGETS[tag].library_name, "graph": "graph.fatbin"}.items():
             is_there = (kernels.folder / f"{name}.fatbin").read_bytes() in archive.read(
