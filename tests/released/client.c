@@ -1,4 +1,4 @@
-/* A client of the first release, compiled against its headers. Each struct starts dirty, padding
+/* A client of a release, compiled against its headers. Each struct starts dirty, padding
  * included, and is followed by bytes that the library must neither read nor write. */
 #include <ctc_op.h>
 #include <stdio.h>
@@ -54,6 +54,10 @@ int main(void) {
   loss->weights = &weight;
   loss->outcomes = NULL;
   loss->zero_infinity = 0;
+#ifndef RELEASE_8fcb612
+  loss->total = NULL;
+  loss->reduction = CTC_OP_NO_REDUCTION;
+#endif
   if (ctc_op_loss(batch, loss, context)) return EXIT_FAILURE;
   printf("loss %.6f, gradient %.5f\n", cost, gradient[1]);
 

@@ -2,7 +2,7 @@
 
     python -m tests.released.record FOLDER
 
-Run it on the release itself. The files in this folder are those of commit 8fcb612.
+Run it on the release itself, with tiny.arpa in FOLDER. Each folder here is named after its commit.
 """
 
 import importlib
@@ -15,7 +15,11 @@ from pathlib import Path
 import numpy as np
 
 MODULES = ["", ".alignment", ".functional", ".graph", ".jax", ".op", ".paddle", ".plot"]
-MODULES += [".reference", ".torch", ".transformers", ".warpctc"]
+MODULES += [".reference", ".torch", ".transformers", ".warpctc", ".decoding", ".pyctcdecode"]
+
+TOKENS = ["<pad>", *"|ACEHTU"]
+THE_CUT = 12.0 * np.eye(8)[[0, 6, 5, 4, 1, 3, 7, 7, 6, 0]]
+THE_CUT[6:8, 2] = 11.5  # CAT is close.
 
 
 def parameters_of(function):
@@ -49,6 +53,29 @@ def signatures():
     }
 
 
+def text_objects(folder):
+    import ctc_op
+    from ctc_op.pyctcdecode import BeamSearchDecoderCTC, build_ctcdecoder
+
+    model = ctc_op.LanguageModel(folder / "tiny.arpa")
+    model._source = model._source._replace(path="tiny.arpa")  # to open in any checkout
+    decoder = ctc_op.BeamDecoder(TOKENS, model, lm_weight=0.9, beam_width=7)
+    drop_in = build_ctcdecoder(TOKENS, folder / "tiny.arpa", alpha=0.6, beta=1.0)
+    drop_in = BeamSearchDecoderCTC(drop_in._labels, False, model, drop_in._weights)
+    pieces = {"▁T": 0, "HE": 1, "▁C": 2, "AT": 3, "UT": 5}
+    alignment = ctc_op.forced_align(THE_CUT, [6, 5, 4, 1, 3, 7, 6])
+    text = "The cut.\nNobody said this."
+    return {
+        "model": model,
+        "decoder": decoder,
+        "subwords": ctc_op.BeamDecoder(pieces, blank=-1, separator="▁", hotwords={"cat": 3}),
+        "drop_in": drop_in,
+        "hypotheses": decoder.decode(THE_CUT, n_best=2),
+        "words": (alignment, alignment.spans, alignment.words(TOKENS)),
+        "text": ctc_op.align_text(THE_CUT, text, TOKENS, frame_seconds=0.5),
+    }
+
+
 def main(folder):
     import torch
 
@@ -66,6 +93,10 @@ def main(folder):
     from ctc_op.paddle import CTCLoss
 
     (folder / "paddle_loss.pickle").write_bytes(pickle.dumps(CTCLoss(2, "sum")))
+    objects = text_objects(folder)
+    for name, value in objects.items():
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))
+    objects["text"].save(folder / "text.json")
 
 
 if __name__ == "__main__":

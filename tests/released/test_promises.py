@@ -11,12 +11,25 @@ import pytest
 
 import ctc_op
 from tests.programs import require, run
-from tests.released.record import describe
+from tests.released.record import THE_CUT, TOKENS, describe
 
 HERE = Path(__file__).parent
-SIGNATURES = json.loads((HERE / "signatures.json").read_text())
+RELEASES = ["8fcb612", "892438c"]
+SIGNATURES = {name: json.loads((HERE / name / "signatures.json").read_text()) for name in RELEASES}
 NEEDS = {"torch": "torch", "jax": "jax", "paddle": "paddle", "plot": "matplotlib"}
 SCORES = np.log(np.array([[1, 8, 1], [8, 1, 1], [1, 1, 8], [1, 2, 7]]) / 10)
+
+each_release = pytest.mark.parametrize("release", RELEASES)
+opens_arrays = pytest.mark.skipif(
+    np.__version__ == "1.26.0", reason="it opens no array that NumPy 2 pickled"
+)
+
+
+@pytest.fixture
+def stored(monkeypatch):
+    """Opens a pickle of 892438c, beside the language model that it may name."""
+    monkeypatch.chdir(HERE / "892438c")
+    return lambda name: pickle.loads(Path(f"{name}.pickle").read_bytes())
 
 
 def assert_takes_the_same_calls(released, today, what):
@@ -31,11 +44,14 @@ def assert_takes_the_same_calls(released, today, what):
     assert {name for name, default in defaults.items() if default is None} <= is_variadic, what
 
 
-@pytest.mark.parametrize("module", sorted({name.partition(":")[0] for name in SIGNATURES}))
-def test_released_names_take_the_same_calls(module):
+@pytest.mark.parametrize(
+    ("release", "module"),
+    sorted({(r, name.partition(":")[0]) for r in RELEASES for name in SIGNATURES[r]}),
+)
+def test_released_names_take_the_same_calls(release, module):
     if needed := NEEDS.get(module.removeprefix("ctc_op.")):
         require(needed)
-    for name, released in SIGNATURES.items():
+    for name, released in SIGNATURES[release].items():
         if name.startswith(f"{module}:"):
             today = describe(getattr(importlib.import_module(module), name.partition(":")[2]))
             assert released.keys() <= today.keys(), name
@@ -44,36 +60,89 @@ def test_released_names_take_the_same_calls(module):
                     assert_takes_the_same_calls(parameters, today[member], f"{name} {member}")
 
 
-@pytest.mark.skipif(np.__version__ == "1.26.0", reason="it opens no array that NumPy 2 pickled")
-def test_a_released_alignment_opens_whole():
-    for alignment in pickle.loads((HERE / "alignments.pickle").read_bytes()):
+@opens_arrays
+@each_release
+def test_a_released_alignment_opens_whole(release):
+    for alignment in pickle.loads((HERE / release / "alignments.pickle").read_bytes()):
         assert alignment.path.tolist() == [1, 0, 2, 2]
         assert alignment.score == pytest.approx(np.log(0.8**3 * 0.7))
         np.testing.assert_allclose(alignment.spans, [(1, 0, 1, 0.8), (2, 2, 4, 0.75)])
         assert [word[:3] for word in alignment.words("_ab")] == [("ab", 0, 4)]
 
 
-def test_a_released_pytorch_checkpoint_opens_whole():
+@each_release
+def test_a_released_pytorch_checkpoint_opens_whole(release):
     torch = pytest.importorskip("torch")
-    ours, warp = torch.load(HERE / "torch_losses.pt", weights_only=False)
+    ours, warp = torch.load(HERE / release / "torch_losses.pt", weights_only=False)
     scores, rest = torch.tensor(np.stack([SCORES, SCORES + 1])), ([[1], [0]], [4, 0], [1, 1])
     expected = ctc_op.ctc_loss(SCORES, [1], blank=2)
     assert ours(scores, *rest).item() == pytest.approx(expected)
     assert warp(scores.transpose(0, 1), *rest).item() == pytest.approx(expected / 2)
 
 
-def test_a_released_paddle_layer_opens_whole():
+@each_release
+def test_a_released_paddle_layer_opens_whole(release):
     paddle = pytest.importorskip("paddle")
-    layer = pickle.loads((HERE / "paddle_loss.pickle").read_bytes())
+    layer = pickle.loads((HERE / release / "paddle_loss.pickle").read_bytes())
     loss = layer(paddle.to_tensor(SCORES[:, None]), [[1, 0]], [4], [2])
     assert loss.item() == pytest.approx(ctc_op.ctc_loss(SCORES, [1, 0], blank=2))
 
 
+def test_a_released_language_model_opens_whole(stored):
+    assert stored("model").score("THE CAT") == pytest.approx(-3 * np.log(10))
+
+
+@opens_arrays
+def test_a_released_decoder_finds_its_released_hypotheses(stored):
+    released, decoder = stored("hypotheses"), stored("decoder")
+    assert [hypothesis.text for hypothesis in released] == ["THE CAT", "THE CUT"]
+    assert "beam_width=7" in repr(decoder)
+    for copy in decoder, pickle.loads(pickle.dumps(decoder)):
+        for then, now in zip(released, copy.decode(THE_CUT, n_best=2), strict=True):
+            assert (now.text, now.labels.tolist()) == (then.text, then.labels.tolist())
+            assert (now.score, now.ctc_score) == pytest.approx((then.score, then.ctc_score))
+            assert [word[:3] for word in now.words] == [word[:3] for word in then.words]
+
+
+def test_a_released_decoder_keeps_its_blank_separator_and_hotwords(stored):
+    logits = 12.0 * np.eye(7)[[0, 6, 1, 2, 5, 6]]
+    logits[4, 3] = 11
+    [best] = stored("subwords").decode(logits)
+    assert (best.text, best.score - best.ctc_score) == ("THE CAT", pytest.approx(3))
+
+
+def test_a_released_drop_in_decoder_opens_whole(stored):
+    text, _, _, ctc_score, score = stored("drop_in").decode_beams(THE_CUT)[0]
+    assert (text, score - ctc_score) == ("THE CAT", pytest.approx(2 - 0.6 * 3 * np.log(10)))
+
+
+@opens_arrays
+def test_released_spans_and_words_open_whole(stored):
+    alignment, spans, words = stored("words")
+    assert (alignment.spans, alignment.words(TOKENS)) == (spans, words)
+    assert [(word.text, word.start, word.end) for word in words] == [("THE", 1, 4), ("CUT", 5, 9)]
+
+
+def test_a_released_text_alignment_opens_whole_and_its_json_keeps_every_key(stored, tmp_path):
+    found = stored("text")
+    assert isinstance(found, ctc_op.TextAlignment)
+    assert [word.text for word in found.unspoken] == ["Nobody", "said", "this."]
+    found.save(tmp_path / "text.srt")
+    assert "The cut." in (tmp_path / "text.srt").read_text()
+    found.save(tmp_path / "text.json")
+    then, now = (json.loads(Path(folder, "text.json").read_text()) for folder in (".", tmp_path))
+    for old, new in zip(then.pop("words"), now["words"], strict=True):
+        assert old.items() <= new.items()
+    assert then.items() <= now.items()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's tools")
-def test_a_client_of_the_released_headers_runs_on_todays_library(tmp_path):
+@each_release
+def test_a_client_of_the_released_headers_runs_on_todays_library(release, tmp_path):
     library, program = Path(ctc_op.library_path()), tmp_path / "client"
     linking = library, f"-Wl,-rpath,{library.parent}"
-    run("cc", "-std=c11", "-I", HERE / "include", HERE / "client.c", *linking, "-o", program)
+    headers = f"-DRELEASE_{release}", "-I", HERE / release / "include"
+    run("cc", "-std=c11", *headers, HERE / "client.c", *linking, "-o", program)
     assert run(program).splitlines() == [
         "loss 2.462858, gradient -1.41625",
         "path 1 2",
