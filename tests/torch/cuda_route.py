@@ -2,13 +2,15 @@
 
 import contextlib
 import ctypes
+import sys
 from types import SimpleNamespace
 from unittest import mock
 
+import torch
+
 from ctc_op._core import call, gpu
 from ctc_op._core.library import lib
-from ctc_op._core.views import CUDA, ELSEWHERE
-from ctc_op.torch import _compute, _cuda
+from ctc_op.torch import _cuda
 
 STREAM = 0x5EED
 
@@ -35,15 +37,36 @@ def always(value):
     return lambda *_: value
 
 
+def answering(name, answer):
+    """Gives tensors this attribute wherever ctc_op asks. PyTorch itself still gets the truth."""
+    truth = getattr(torch.Tensor, name)
+
+    def get(tensor):
+        asker = sys._getframe(1).f_globals.get("__name__", "")
+        return answer if asker.startswith("ctc_op.") else truth.__get__(tensor)
+
+    return mock.patch.object(torch.Tensor, name, property(get))
+
+
 @contextlib.contextmanager
-def as_if_on_cuda(transcripts_on="cuda", stream=STREAM):
-    """Scores count as being on a GPU, and labels and lengths as being on `transcripts_on`."""
-    current = SimpleNamespace(cuda_stream=stream)
+def tensors_on_gpu(transcripts_on, stream):
+    """Tensors say that they are on GPU 0, and labels and lengths count as on `transcripts_on`.
+
+    Only `device` still names the CPU, since our code hands that back to PyTorch.
+    """
+    current, empty = SimpleNamespace(cuda_stream=stream), torch.empty
     is_on_device_of = _cuda.is_on_device_of if transcripts_on == "cuda" else always(False)
+
+    def never_pinned(*size, pin_memory=False, **options):
+        return empty(*size, **options)
+
     with (
-        mock.patch.object(_compute, "place_of", always(CUDA)),
+        answering("is_cpu", False),
+        answering("is_cuda", True),
+        answering("get_device", always(0)),
         mock.patch.object(_cuda, "is_on_device_of", is_on_device_of),
-        mock.patch("torch.cuda.current_device", always(-1)),
+        mock.patch("torch.empty", never_pinned),
+        mock.patch("torch.cuda.current_device", always(0)),
         mock.patch("torch.cuda.current_stream", always(current)),
         mock.patch("torch.cuda.is_current_stream_capturing", always(False)),
     ):
@@ -51,28 +74,32 @@ def as_if_on_cuda(transcripts_on="cuda", stream=STREAM):
 
 
 @contextlib.contextmanager
+def as_if_on_cuda(transcripts_on="cuda", stream=STREAM):
+    """The same, on a device that has passed its trial."""
+    with tensors_on_gpu(transcripts_on, stream), mock.patch.object(gpu, "_objections", {0: None}):
+        yield
+
+
+@contextlib.contextmanager
 def cuda_route(transcripts_on="cuda"):
     """The same, with the CPU for kernels. Yields what reached them."""
     kernels = KernelsOnTheCpu()
-    with as_if_on_cuda(transcripts_on), mock.patch.object(call, "lib", kernels):
+    with (
+        tensors_on_gpu(transcripts_on, STREAM),
+        mock.patch.object(gpu, "_objections", {}),
+        mock.patch.object(gpu, "why_unusable", always(None)),
+        mock.patch.object(call, "lib", kernels),
+    ):
         yield kernels.calls
 
 
 @contextlib.contextmanager
 def on_stand_in(transcripts_on="cuda"):
-    """The same, with the real kernels on the stand-in driver's first device, if they pass there."""
-    driver, why_unusable = ctypes.CDLL("libcuda.so.1"), gpu.why_unusable
-
-    def place_of(scores):
-        return CUDA if _cuda.has_kernels(scores) else ELSEWHERE
-
+    """Tensors are on the stand-in driver's first device, with its trial and the real kernels."""
+    driver = ctypes.CDLL("libcuda.so.1")
     driver.stand_in_accept_host_memory(True)
     try:
-        with (
-            as_if_on_cuda(transcripts_on, stream=0),
-            mock.patch.object(_compute, "place_of", place_of),
-            mock.patch.object(gpu, "why_unusable", lambda _, stream: why_unusable(0, stream)),
-        ):
+        with tensors_on_gpu(transcripts_on, stream=0):
             yield
     finally:
         driver.stand_in_accept_host_memory(False)

@@ -82,7 +82,7 @@ def test_a_new_thread_needs_no_context(device):
 def test_a_device_without_kernels_gives_the_same(classes, device):
     problem = feasible_problem(classes)
     with (
-        mock.patch.object(gpu, "why_unusable", return_value=f"{classes} reasons"),
+        mock.patch.object(gpu, "_objections", {0: f"{classes} reasons"}),
         pytest.warns(UserWarning, match=f"{classes} reasons"),
     ):
         results = step(*torch_arguments(problem, device))
