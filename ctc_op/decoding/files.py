@@ -7,74 +7,86 @@ import mmap
 import os
 import sys
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from io import BufferedReader
-from pathlib import Path
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from io import BufferedIOBase, BufferedReader
 from typing import Any
 
-from ctc_op._core.library import declare, ffi, lib
+from ctc_op._core import signals
+from ctc_op._core.library import ffi, lib
 from ctc_op.decoding.binding import call
 
-declare("model")
-
 _GZIP, _KENLM = b"\x1f\x8b", b"mmap lm "
-_CHUNK_BYTES = 2**20
-LARGE_FILE_BYTES = 2**25
+_BEST_GZIP_RATIO = 1032  # at best, two bits stand for 258 bytes
+_CHUNK_BYTES, LARGE_FILE_BYTES = 2**20, 2**25
 
 
 def read_model(path: str, progress: bool | None) -> tuple[Any, Any]:
-    """A `ctc_op_model`, and the bytes that must live as long as it does."""
+    """A `ctc_op_model`, and the bytes that must live as long as it does, if any."""
     with open(path, "rb") as raw:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
+        size = os.fstat(raw.fileno()).st_size if raw.seekable() else 0  # a pipe's is unknown
+        most_bytes = size * (1 if file is raw else _BEST_GZIP_RATIO) or sys.maxsize
+        is_shown = sys.stderr and (size >= LARGE_FILE_BYTES if progress is None else progress)
         try:
             start = file.read(len(_KENLM))
-            if start != _KENLM:
-                with _progress_line(raw, Path(path).name, progress) as show_progress:
-                    return _read_arpa(start, file.read, show_progress, path), None
-            if file is raw and raw.seekable():
-                content = ffi.from_buffer(mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ))
-            else:
-                content = ffi.from_buffer(start + file.read())
+            with closing(_chunks(start, file, raw, size if is_shown else 0)) as chunks:
+                if start != _KENLM:
+                    return _read_arpa(chunks, most_bytes, path), None
+                if file is raw and size:
+                    content = ffi.from_buffer(mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ))
+                else:
+                    content = ffi.from_buffer(_join_binary(chunks, most_bytes, path))
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"{path}: its gzip data is truncated or corrupt: {error}") from None
     try:
-        model = call(lib.ctc_op_model_map, content, len(content), model_path=path)
-    except ValueError:
+        model = _interruptible(lib.ctc_op_binary_read, content, len(content), path=path)
+    except BaseException:
         ffi.release(content)  # or the traceback would keep the file mapped, and locked on Windows
         raise
-    return ffi.gc(model, lib.ctc_op_model_free), content
+    is_mapped = lib.ctc_op_model_is_mapped(model)
+    return ffi.gc(model, lib.ctc_op_model_free), content if is_mapped else None
 
 
-def _read_arpa(
-    text: bytes, read: Callable[[int], bytes], show_progress: Callable[[], None], path: str
-) -> Any:
-    with ffi.gc(call(lib.ctc_op_arpa_new), lib.ctc_op_arpa_free) as reader:
-        while text:
-            call(lib.ctc_op_arpa_feed, reader, text, len(text), model_path=path)
-            show_progress()
-            text = read(_CHUNK_BYTES)
-        return ffi.gc(call(lib.ctc_op_arpa_finish, reader, model_path=path), lib.ctc_op_model_free)
+def _read_arpa(chunks: Iterable[bytes], most_bytes: int, path: str) -> Any:
+    with ffi.gc(call(lib.ctc_op_arpa_new, most_bytes), lib.ctc_op_arpa_free) as reader:
+        for text in chunks:
+            _interruptible(lib.ctc_op_arpa_feed, reader, text, len(text), path=path)
+        model = _interruptible(lib.ctc_op_arpa_finish, reader, path=path)
+        return ffi.gc(model, lib.ctc_op_model_free)
 
 
-@contextmanager
-def _progress_line(
-    raw: BufferedReader, name: str, wanted: bool | None
-) -> Iterator[Callable[[], None]]:
-    """Gives a function that brings a line on stderr up to date. A log gets only ten updates."""
-    size = os.fstat(raw.fileno()).st_size
-    if not size or not sys.stderr or not (size >= LARGE_FILE_BYTES if wanted is None else wanted):
-        yield lambda: None
-        return
-    step, shown = 1 if sys.stderr.isatty() else 10, None
+def _join_binary(chunks: Iterable[bytes], most_bytes: int, path: str) -> bytearray:
+    """It is checked as it comes, so that a bad one is refused before it has filled the memory."""
+    content, next_check = bytearray(), 0
+    for chunk in chunks:
+        content += chunk
+        if len(content) >= next_check:
+            with ffi.from_buffer(content) as start:
+                arguments = start, len(start), most_bytes
+                next_check = call(lib.ctc_op_binary_check, *arguments, model_path=path)
+    return content
 
-    def show() -> None:
-        nonlocal shown
-        if (percent := 100 * raw.tell() // size // step * step) != shown:
-            print(f"\rReading {name}: {percent}%", end="", file=sys.stderr, flush=True)
-            shown = percent
 
+def _interruptible(function: Any, *arguments: Any, path: str) -> Any:
+    if result := call(function, *arguments, signals.poll(), model_path=path):
+        return result
+    raise signals.raised()
+
+
+def _chunks(
+    chunk: bytes, file: BufferedIOBase, raw: BufferedReader, size: int
+) -> Generator[bytes, None, None]:
+    """`chunk` and the rest of `file`. With the `size` of `raw`, it shows how far that has got."""
+    name, shown = os.path.basename(raw.name), None
+    step = 1 if size and sys.stderr.isatty() else 10  # a log gets only ten updates
     try:
-        yield show
+        while chunk:
+            yield chunk
+            if size and (percent := 100 * raw.tell() // size // step * step) != shown:
+                print(f"\rReading {name}: {percent}%", end="", file=sys.stderr, flush=True)
+                shown = percent
+            chunk = file.read(_CHUNK_BYTES)
     finally:
-        print(file=sys.stderr)
+        if shown is not None:
+            print(file=sys.stderr)

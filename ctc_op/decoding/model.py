@@ -3,31 +3,21 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import os
 import threading
 import weakref
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 from ctc_op._core.diagnostics import warn
 from ctc_op._core.library import ffi, lib
 from ctc_op.decoding.binding import call, string_of
 from ctc_op.decoding.files import read_model
 
-
-class _Source(NamedTuple):
-    path: str
-    size: int
-    modified: int
-
-
-def _source_of(path: str) -> _Source:
-    status = os.stat(path)
-    return _Source(os.path.abspath(path), status.st_size, status.st_mtime_ns)
-
-
-# So that a forked worker which is sent a model uses the one that it inherited.
-_loaded: weakref.WeakValueDictionary[_Source, LanguageModel] = weakref.WeakValueDictionary()
+# By the file's path, size and time, so that a forked worker uses the model that it inherited.
+_loaded: weakref.WeakValueDictionary[tuple[str, int, int], LanguageModel] = (
+    weakref.WeakValueDictionary()
+)
 
 
 class LanguageModel:
@@ -36,10 +26,10 @@ class LanguageModel:
     A pickle holds the file's path, not its content.
 
     Args:
-        path: an ARPA file, plain or gzipped, or a binary of KenLM's probing type. The content
-            decides which, not the name. A binary is mapped, and must not change while it is used.
-        progress: whether to show on stderr how much of an ARPA file has been read. By default,
-            only for a file of 32 MB or more.
+        path: an ARPA file or a binary of KenLM's, plain or gzipped. The content decides which, not
+            the name. A probing binary is mapped, and must not change while it is used.
+        progress: whether to show on stderr how much of an ARPA or gzipped file has been read. By
+            default, only for a file of 32 MB or more.
 
     Attributes:
         path: the file's absolute path.
@@ -47,14 +37,14 @@ class LanguageModel:
     """
 
     def __init__(self, path: str | os.PathLike[str], *, progress: bool | None = None) -> None:
-        path = os.fsdecode(path)
-        self._source = _source_of(path)
+        path, status = os.fsdecode(path), os.stat(path)
+        self.path = os.path.abspath(path)
+        self._size, self._modified = status.st_size, status.st_mtime_ns
         self._handle, self._mapped = read_model(path, progress)
         self._lock = threading.Lock()
-        self.path = self._source.path
-        counts = (lib.ctc_op_model_count(self._handle, n) for n in itertools.count(1))
-        self.counts: tuple[int, ...] = tuple(itertools.takewhile(lambda n: n >= 0, counts))
-        self._sample = self._some_words()
+        counts = lib.ctc_op_model_counts(self._handle)[0 : self.order]
+        self.counts: tuple[int, ...] = tuple(counts)
+        self._sample = list(self._words(step=self.counts[0] // 500 + 1))
         garbled = [word for word in self._sample if "\N{REPLACEMENT CHARACTER}" in word]
         if 100 * len(garbled) > len(self._sample):  # a few are usual in a model of web text
             warn(
@@ -62,12 +52,12 @@ class LanguageModel:
                 "Save the file as UTF-8",
                 UnicodeWarning,
             )
-        _loaded[self._source] = self
+        _loaded[self.path, self._size, self._modified] = self
 
     @property
     def order(self) -> int:
         """The length of its longest n-grams."""
-        return len(self.counts)
+        return int(lib.ctc_op_model_order(self._handle))
 
     def score(self, text: str) -> float:
         """The natural logarithm of the sentence's probability, from <s> to </s>.
@@ -84,19 +74,23 @@ class LanguageModel:
         spelled = word.encode()
         return bool(lib.ctc_op_model_has(self._handle, spelled, len(spelled)))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, tuple(self._source)
+    def __getstate__(self) -> dict[str, Any]:
+        return {"path": self.path, "size": self._size, "modified": self._modified}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        original = _unpickle(**state)  # kept, so that it stays in _loaded for the next pickle
+        vars(self).update(vars(original), _original=original)
 
     def __repr__(self) -> str:
         return f"LanguageModel({self.path!r}, counts={self.counts})"
 
-    def _some_words(self) -> list[str]:
-        """Some hundreds of its words, from all over its list."""
-        word, words = ffi.new("ctc_op_string*"), []
-        for index in range(1, self.counts[0] + 1, self.counts[0] // 500 + 1):
-            lib.ctc_op_model_word(self._handle, index, word)
-            words.append(string_of(word))
-        return [word for word in words if word.lower() not in ("", "<s>", "</s>")]
+    def _words(self, step: int = 1) -> Iterator[str]:
+        """Every `step`th of its words, without <unk> and the marks of a sentence's ends."""
+        found = ffi.new("ctc_op_string*")
+        for index in range(1, self.counts[0] + 1, step):
+            lib.ctc_op_model_word(self._handle, index, found)
+            if (word := string_of(found)).lower() not in ("", "<s>", "</s>"):
+                yield word
 
     def _new_decoder(self, options: Any) -> Any:
         """A `ctc_op_decoder` with this model."""
@@ -107,16 +101,17 @@ class LanguageModel:
 
 # A pool's worker is sent the decoder anew with each task, and must not read the file each time.
 @functools.lru_cache(maxsize=1)
-def _read_for_worker(source: _Source) -> LanguageModel:
-    return LanguageModel(source.path, progress=False)
+def _read_for_worker(path: str, size: int, modified: int) -> LanguageModel:
+    return LanguageModel(path, progress=False)
 
 
 def _unpickle(path: str, size: int, modified: int) -> LanguageModel:
-    if (model := _loaded.get(_Source(path, size, modified))) is not None:
+    """The model of this file, which is read only if need be. Released pickles name this."""
+    if (model := _loaded.get((path, size, modified))) is not None:
         return model
-    source = _source_of(path)
-    if source.size != size:
+    status = os.stat(path)
+    if status.st_size != size:
         raise ValueError(
-            f"{path}: it had {size} bytes when its model was loaded, and now has {source.size}"
+            f"{path}: it had {size} bytes when its model was loaded, and now has {status.st_size}"
         )
-    return _read_for_worker(source)
+    return _read_for_worker(path, size, status.st_mtime_ns)

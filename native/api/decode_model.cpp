@@ -1,36 +1,75 @@
 // The entry points that read and query a language model.
 #include "../decode/arpa.h"
+#include "../decode/binary.h"
 #include "decode.h"
 
+using namespace ctc_op;
 using namespace ctc_op::decode;
 
-struct ctc_op_arpa : ArpaReader {};
+struct ctc_op_arpa : ArpaReader {
+  using ArpaReader::ArpaReader;
+};
 
-ctc_op_arpa* ctc_op_arpa_new(ctc_op_trouble* trouble) {
-  return noting(trouble, [] { return new ctc_op_arpa; });
+namespace {
+
+// Returns read(poller), or zero if that has trouble or is interrupted.
+template <class Read>
+auto interruptible(ctc_op_interrupted interrupted, ctc_op_trouble* trouble, Read read) {
+  ctc_op_context context{};
+  context.interrupted = interrupted;
+  Interruption interruption(context);
+  Poller poller(interruption);
+  try {
+    return noting(trouble, [&] { return read(poller); });
+  } catch (const Interrupted&) {
+    return decltype(read(poller))();
+  }
 }
 
-void ctc_op_arpa_feed(ctc_op_arpa* reader, const char* text, size_t size, ctc_op_trouble* trouble) {
-  noting(trouble, [&] { reader->feed({text, size}); });
+const std::byte* as_bytes(const char* bytes) { return reinterpret_cast<const std::byte*>(bytes); }
+
+}  // namespace
+
+ctc_op_arpa* ctc_op_arpa_new(uint64_t most_bytes, ctc_op_trouble* trouble) {
+  return noting(trouble, [&] { return new ctc_op_arpa(most_bytes); });
 }
 
-ctc_op_model* ctc_op_arpa_finish(ctc_op_arpa* reader, ctc_op_trouble* trouble) {
-  return noting(trouble, [&] { return new ctc_op_model{reader->finish()}; });
+int ctc_op_arpa_feed(ctc_op_arpa* reader, const char* text, size_t size,
+                     ctc_op_interrupted interrupted, ctc_op_trouble* trouble) {
+  return interruptible(interrupted, trouble, [&](Poller& poller) {
+    reader->feed({text, size}, poller);
+    return true;
+  });
+}
+
+ctc_op_model* ctc_op_arpa_finish(ctc_op_arpa* reader, ctc_op_interrupted interrupted,
+                                 ctc_op_trouble* trouble) {
+  return interruptible(interrupted, trouble,
+                       [&](Poller& poller) { return new ctc_op_model{reader->finish(poller)}; });
 }
 
 void ctc_op_arpa_free(ctc_op_arpa* reader) { delete reader; }
 
-ctc_op_model* ctc_op_model_map(const char* bytes, size_t size, ctc_op_trouble* trouble) {
-  return noting(trouble, [&] {
-    return new ctc_op_model{map_probing_model(reinterpret_cast<const std::byte*>(bytes), size)};
+uint64_t ctc_op_binary_check(const char* bytes, size_t size, uint64_t most_bytes,
+                             ctc_op_trouble* trouble) {
+  return noting(trouble, [&] { return check_start_of_binary(as_bytes(bytes), size, most_bytes); });
+}
+
+ctc_op_model* ctc_op_binary_read(const char* bytes, size_t size, ctc_op_interrupted interrupted,
+                                 ctc_op_trouble* trouble) {
+  return interruptible(interrupted, trouble, [&](Poller& poller) {
+    return new ctc_op_model{read_binary(as_bytes(bytes), size, poller)};
   });
 }
 
+int ctc_op_model_is_mapped(const ctc_op_model* model) { return model->model.is_mapped(); }
+
 void ctc_op_model_free(ctc_op_model* model) { delete model; }
 
-int64_t ctc_op_model_count(const ctc_op_model* model, size_t order) {
-  const std::vector<uint64_t>& counts = model->model.counts;
-  return order - 1 < counts.size() ? static_cast<int64_t>(counts[order - 1]) : -1;
+size_t ctc_op_model_order(const ctc_op_model* model) { return model->model.counts.size(); }
+
+const uint64_t* ctc_op_model_counts(const ctc_op_model* model) {
+  return model->model.counts.data();
 }
 
 void ctc_op_model_word(const ctc_op_model* model, size_t id, ctc_op_string* word) {

@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "counts.h"
+
 namespace ctc_op::decode {
 namespace {
 
@@ -88,12 +90,12 @@ bool is_unknown(string_view word) { return word == "<unk>" || word == "<UNK>"; }
 
 }  // namespace
 
-ArpaReader::ArpaReader() {
+ArpaReader::ArpaReader(uint64_t most_bytes) : most_bytes_(most_bytes) {
   model_.words.add("<unk>");
   model_.unigrams.push_back({missing_unknown, 0});
 }
 
-void ArpaReader::feed(string_view text) {
+void ArpaReader::feed(string_view text, Poller& poller) {
   while (part_ != Part::end) {
     const size_t end = text.find('\n');
     if (unfinished_line_.size() + std::min(end, text.size()) > longest_line) {
@@ -105,18 +107,18 @@ void ArpaReader::feed(string_view text) {
       return;
     }
     if (unfinished_line_.empty()) {
-      read_line(text.substr(0, end));
+      read_line(text.substr(0, end), poller);
     } else {
-      read_line(unfinished_line_ += text.substr(0, end));
+      read_line(unfinished_line_ += text.substr(0, end), poller);
       unfinished_line_.clear();
     }
     text.remove_prefix(end + 1);
   }
 }
 
-Model ArpaReader::finish() {
+Model ArpaReader::finish(Poller& poller) {
   // Any other last line without a line feed was cut short, which says more than its own fault does.
-  if (part_ == Part::preamble || folded(trimmed(unfinished_line_)) == "\\end\\") feed("\n");
+  if (part_ == Part::preamble || folded(trimmed(unfinished_line_)) == "\\end\\") feed("\n", poller);
   if (part_ == Part::preamble) {
     throw BadModel{"it has no \\data\\ line, so it is neither ARPA text nor a KenLM binary"};
   }
@@ -127,13 +129,13 @@ Model ArpaReader::finish() {
   return std::move(model_);
 }
 
-void ArpaReader::read_line(string_view line) {
+void ArpaReader::read_line(string_view line, Poller& poller) {
   ++line_number_;
   if (part_ == Part::preamble) return read_preamble(line);
   line = trimmed(line);
   if (line.empty()) return;
   if (line[0] == '\\') return read_heading(line);
-  return part_ == Part::counts ? read_count(line) : read_ngram(line);
+  return part_ == Part::counts ? read_count(line) : read_ngram(line, poller);
 }
 
 void ArpaReader::read_preamble(string_view line) {
@@ -168,6 +170,11 @@ void ArpaReader::read_count(string_view line) {
 void ArpaReader::read_heading(string_view line) {
   const std::vector<uint64_t>& counts = model_.counts;
   if (counts.empty() || counts[0] == 0) refuse("the counts before it promise no 1-grams");
+  if (order_ == 0) {
+    check_counts(counts);
+    // The shortest line has a digit, and a letter for each word, each followed by white space.
+    check_counts_fit(counts, [](size_t order) { return 2 * (1 + order); }, most_bytes_);
+  }
   if (order_ > 0 && read_in_section_ < counts[order_ - 1]) {
     refuse(section() + " end after " + to_string(read_in_section_) + " of the " +
            to_string(counts[order_ - 1]) + " that the header promises");
@@ -191,7 +198,7 @@ void ArpaReader::read_heading(string_view line) {
   if (++order_ > 1) table_.emplace(counts[order_ - 1], order_ < counts.size());
 }
 
-void ArpaReader::read_ngram(string_view line) {
+void ArpaReader::read_ngram(string_view line, Poller& poller) {
   if (read_in_section_++ == model_.counts[order_ - 1]) {
     refuse(section() + " go on past the " + to_string(model_.counts[order_ - 1]) +
            " that the header promises");
@@ -219,7 +226,7 @@ void ArpaReader::read_ngram(string_view line) {
 
   uint64_t key = id_of(words_[order_ - 1]);
   for (size_t i = order_ - 1; i-- > 0;) key = key_with_earlier(key, id_of(words_[i]));
-  table_->add(key, weights);
+  table_->add(key, weights, poller);
 }
 
 void ArpaReader::add_unigram(string_view word, Weights weights) {
@@ -247,7 +254,7 @@ float ArpaReader::number(string_view field, const char* name) const {
   return value < -1e30 ? -INFINITY : static_cast<float>(value);
 }
 
-string ArpaReader::section() const { return "the " + to_string(order_) + "-grams"; }
+string ArpaReader::section() const { return "the " + ngrams_of(order_); }
 
 void ArpaReader::refuse(const string& cause) const {
   throw BadModel{"line " + to_string(line_number_) + ": " + cause};

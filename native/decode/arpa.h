@@ -9,11 +9,12 @@ namespace ctc_op::decode {
 
 class ArpaReader {
  public:
-  ArpaReader();
+  // The text will have at most this size, which bounds what its header can promise.
+  explicit ArpaReader(uint64_t most_bytes);
 
-  // Both throw BadModel, after which the reader is of no further use.
-  void feed(std::string_view text);
-  Model finish();
+  // Once either has thrown, the reader is of no further use.
+  void feed(std::string_view text, Poller& poller);
+  Model finish(Poller& poller);
 
  private:
   enum class Part { preamble, counts, ngrams, end };
@@ -23,17 +24,18 @@ class ArpaReader {
     uint64_t key;
   };
 
-  void read_line(std::string_view line);
+  void read_line(std::string_view line, Poller& poller);
   void read_preamble(std::string_view line);
   void read_count(std::string_view line);
   void read_heading(std::string_view line);
-  void read_ngram(std::string_view line);
+  void read_ngram(std::string_view line, Poller& poller);
   void add_unigram(std::string_view word, Weights weights);
   WordId id_of(const Word& word) const;
   float number(std::string_view field, const char* name) const;
   std::string section() const;
   [[noreturn]] void refuse(const std::string& cause) const;
 
+  const uint64_t most_bytes_;
   Model model_;
   Part part_ = Part::preamble;
   size_t order_ = 0;  // of the section being read

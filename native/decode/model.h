@@ -25,15 +25,16 @@ struct Prediction {
   uint64_t history;        // the key of as much of the new context as the model knows
 };
 
+inline std::string ngrams_of(size_t order) { return std::to_string(order) + "-grams"; }
+
 inline BadModel corrupt_table(size_t order) {
-  return {"the table of " + std::to_string(order) + "-grams is corrupt"};
+  return {"the table of " + ngrams_of(order) + " is corrupt"};
 }
 
-// A mapped file is not read beforehand, so its numbers are checked as they are used. The sign of
-// its probabilities is a flag of KenLM's.
+// A mapped file is not read beforehand, so its numbers are checked as they are used.
 inline Weights checked(Weights stored, size_t order) {
-  if (std::isnan(stored.probability) || !(stored.backoff < INFINITY)) throw corrupt_table(order);
-  return {-std::fabs(stored.probability), stored.backoff};
+  if (!(stored.probability < INFINITY && stored.backoff < INFINITY)) throw corrupt_table(order);
+  return stored;
 }
 
 struct Free {
@@ -49,6 +50,7 @@ struct Model {
   std::vector<Memory> memory;      // of the tables, unless they are mapped
 
   size_t context_size() const { return tables.size(); }
+  bool is_mapped() const { return memory.size() < tables.size(); }
 
   WordId id_of(std::string_view word) const {
     const WordId id = words.find(word);
@@ -130,8 +132,5 @@ struct Model {
     return true;
   }
 };
-
-// Reads KenLM's probing format. The model points into `bytes`, which must outlive it.
-Model map_probing_model(const std::byte* bytes, size_t size);
 
 }  // namespace ctc_op::decode

@@ -4,6 +4,7 @@
 // file and a table filled from ARPA. An n-gram is known by its 64-bit key alone.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -35,13 +36,15 @@ struct NgramTable {
   const std::byte* entries;
   uint64_t slots;
   bool has_backoffs;
+  bool has_flags = false;  // KenLM keeps a flag of its own in the sign of each probability
 
   size_t entry_bytes() const { return has_backoffs ? 16 : 12; }
   const std::byte* entry(uint64_t slot) const { return entries + slot * entry_bytes(); }
   uint64_t key_at(uint64_t slot) const { return read_unaligned<uint64_t>(entry(slot)); }
 
   Weights weights_at(uint64_t slot) const {
-    return {read_unaligned<float>(entry(slot) + 8),
+    const float probability = read_unaligned<float>(entry(slot) + 8);
+    return {has_flags ? -std::fabs(probability) : probability,
             has_backoffs ? read_unaligned<float>(entry(slot) + 12) : 0};
   }
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <new>
 
+#include "../common/interruption.h"
 #include "model.h"
 
 #ifdef __linux__
@@ -14,19 +15,21 @@
 namespace ctc_op::decode {
 
 // The table grows sixteenfold at a time and ends at the promised size. So it is never more than 16
-// times what the file has proved, and the last move adds only a sixteenth to the peak.
+// times the distinct n-grams that the file has shown, and the last move adds only a sixteenth to
+// the peak.
 class TableBuilder {
  public:
   TableBuilder(uint64_t promised, bool has_backoffs)
       : promised_(promised), table_{nullptr, 0, has_backoffs} {
-    while (promised_ >> shift_ > first_room) shift_ += growth_bits;
+    while (room() > first_room) shift_ += growth_bits;
     allocate();
   }
 
   // At most the promised number of times. Of two entries with one key, the first stays.
-  void add(uint64_t key, Weights weights) {
-    if (added_++ == promised_ >> shift_) grow();
-    queue(key, weights);
+  void add(uint64_t key, Weights weights, Poller& poller) {
+    if (stored_ + waiting_count_ == room()) flush();
+    if (stored_ == room()) grow(poller);
+    queue(key, weights, poller);
   }
 
   void finish(Model& model) {
@@ -44,10 +47,12 @@ class TableBuilder {
     Weights weights;
   };
 
+  uint64_t room() const { return promised_ >> shift_; }
+
   // Three slots in four are used: 21.3 bytes an n-gram, and 16 in the highest order.
   void allocate() {
-    const uint64_t room = promised_ >> shift_;
-    table_.slots = room + room / 3 + 1;
+    table_.slots = room() + room() / 3 + 1;
+    stored_ = 0;
     memory_.reset(static_cast<std::byte*>(std::calloc(table_.slots, table_.entry_bytes())));
     if (!memory_) throw std::bad_alloc();
     table_.entries = memory_.get();
@@ -64,19 +69,20 @@ class TableBuilder {
 #endif
   }
 
-  void grow() {
-    flush();
+  void grow(Poller& poller) {
     const NgramTable old = table_;
     const Memory old_memory = std::move(memory_);
     shift_ -= growth_bits;
     allocate();
     for (uint64_t slot = 0; slot < old.slots; ++slot) {
-      if (old.key_at(slot) != 0) queue(old.key_at(slot), old.weights_at(slot));
+      if (old.key_at(slot) != 0) queue(old.key_at(slot), old.weights_at(slot), poller);
     }
   }
 
   // Nearly every store misses the caches, so entries wait while their slots are fetched.
-  void queue(uint64_t key, Weights weights) {
+  void queue(uint64_t key, Weights weights, Poller& poller) {
+    // A table's first stores each make the system clear a huge page, so they count for far more.
+    poller.count(stored_ < first_room ? 10'000 : 50);
     if (waiting_count_ == waiting_.size()) flush();
     const uint64_t home = table_.home(key);
     __builtin_prefetch(table_.entry(home), 1);
@@ -88,6 +94,7 @@ class TableBuilder {
       const Waiting& entry = waiting_[i];
       const uint64_t slot = table_.probe(entry.key, entry.home);
       if (table_.key_at(slot) != 0) continue;
+      ++stored_;
       std::byte* to = memory_.get() + slot * table_.entry_bytes();
       std::memcpy(to, &entry.key, 8);
       std::memcpy(to + 8, &entry.weights.probability, 4);
@@ -97,8 +104,8 @@ class TableBuilder {
   }
 
   const uint64_t promised_;
-  uint64_t added_ = 0;
-  int shift_ = 0;  // the table has room for promised_ >> shift_
+  uint64_t stored_ = 0;
+  int shift_ = 0;  // how many times the promise is halved to give the room
   NgramTable table_;
   Memory memory_;
   std::array<Waiting, 32> waiting_;

@@ -63,6 +63,9 @@ class WordList {
     return is_new;
   }
 
+  // Makes find() give this id, if its word has several.
+  void prefer(WordId id) { slots_[slot_of(key_of((*this)[id]))].id = id; }
+
  private:
   static constexpr size_t most_bytes = 0x7fffffff;
 

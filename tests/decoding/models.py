@@ -39,15 +39,19 @@ def write(folder, content, name="model.arpa"):
     return path
 
 
-def probing_bytes(ngrams, kind=0):
+def header_bytes(counts, kind):
+    magic = b"mmap lm http://kheafield.com/code format version 5\n"
+    out = struct.pack("<56s3f2I4xQ", magic, 0, 1, -0.5, 1, 2**32 - 1, 1)
+    out += struct.pack("<B3xfiB3xI", len(counts), 1.5, kind, 1, kind >= 2)
+    return out + struct.pack(f"<{len(counts)}Q4x", *counts)
+
+
+def probing_bytes(ngrams):
     """KenLM's probing format, but for the table that hashes the words, which is left empty."""
     words = sorted((w for (w,) in ngrams[0] if w != "<UNK>"), key=lambda word: word != "<unk>")
     ids = {word: index for index, word in enumerate(words)}
     slots = [max(len(section) + 1, int(1.5 * len(section))) for section in ngrams]
-    magic = b"mmap lm http://kheafield.com/code format version 5\n"
-    out = struct.pack("<56s3f2I4xQ", magic, 0, 1, -0.5, 1, 2**32 - 1, 1)
-    out += struct.pack("<B3xfiB7x", len(ngrams), 1.5, kind, 1)
-    out += struct.pack(f"<{len(ngrams)}Q4x", *map(len, ngrams))
+    out = header_bytes(list(map(len, ngrams)), kind=0)
     out += struct.pack("<4xI", len(words)) + bytes(12 * slots[0])
     out += b"".join(struct.pack("<2f", *ngrams[0][word,]) for word in words)
     out += bytes(8 * (len(ngrams[0]) + 1 - len(words)))

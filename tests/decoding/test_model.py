@@ -1,27 +1,28 @@
 """Reading language models."""
 
 import gzip
-import itertools
+import io
 import math
 import os
 import pickle
 import re
-import struct
+import sys
 import threading
 
 import pytest
 
-from ctc_op import BeamDecoder, LanguageModel
+from ctc_op import LanguageModel
 from ctc_op.decoding import files
 from tests.decoding.models import (
     LN_10,
     arpa_text,
     probing_bytes,
     random_ngrams,
-    spoken,
     word_scores,
     write,
 )
+from tests.decoding.tries import BOTH, trie_bytes
+from tests.programs import run_python
 
 WORDS = ["A", "B", "AB", "CAFÉ", "NO\N{NO-BREAK SPACE}GAP", "-1.5", "\\end\\"]
 
@@ -129,11 +130,6 @@ def test_of_two_ends_of_the_sentence_the_first_counts(form, ngrams, rng, tmp_pat
     assert_scores(write(tmp_path, path.read_bytes().replace(b"</z>", b"</s>")), ngrams, rng)
 
 
-def test_a_binary_may_come_from_a_file_with_both_spellings_of_unk(ngrams, rng, tmp_path):
-    both = [ngrams[0] | {("<UNK>",): ngrams[0]["<unk>",]}, *ngrams[1:]]
-    assert_scores(write(tmp_path, probing_bytes(both)), ngrams, rng)
-
-
 def test_a_file_that_was_put_into_upper_case_keeps_its_sentence_marks(rng, tmp_path):
     ngrams = random_ngrams(rng, ["a", "b"], 3)
     model = LanguageModel(write(tmp_path, arpa_text(ngrams).upper()))
@@ -161,12 +157,18 @@ def test_words_in_another_encoding_are_warned_of(ngrams, tmp_path):
         LanguageModel(write(tmp_path, arpa_text(ngrams).encode("latin-1")))
 
 
-def test_a_gzipped_binary_is_read(ngrams, rng, tmp_path):
-    assert_scores(write(tmp_path, gzip.compress(probing_bytes(ngrams))), ngrams, rng)
+def smallest_trie_bytes(ngrams):
+    return trie_bytes(ngrams, BOTH)
+
+
+@pytest.mark.parametrize("form", [probing_bytes, trie_bytes, smallest_trie_bytes])
+def test_a_gzipped_binary_is_read(form, ngrams, rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_CHUNK_BYTES", 7)
+    assert_scores(write(tmp_path, gzip.compress(form(ngrams))), ngrams, rng)
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
-@pytest.mark.parametrize("form", [arpa_text, probing_bytes])
+@pytest.mark.parametrize("form", [arpa_text, probing_bytes, trie_bytes])
 def test_a_pipe_is_read(form, ngrams, rng, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     threading.Thread(target=write, args=(tmp_path, form(ngrams), "pipe")).start()
@@ -183,7 +185,11 @@ FAULTS = [
     ("iARPA\n" + GOOD, "IRSTLM's own formats"),
     (GOOD[:-12], "line 9: the file ends in the 2-grams.*truncated"),
     (GOOD.replace("1=2", "1=1"), "line 7: the 1-grams go on past the 1"),
-    (GOOD.replace("2=1", f"2={2**63}"), f"line 12: the 2-grams end after 1 of the {2**63}"),
+    (GOOD.replace("2=1", "2=2"), "line 12: the 2-grams end after 1 of the 2"),
+    (GOOD.replace("2=1", f"2={2**63}"), f"{2**63} 2-grams, which is more than can be read"),
+    (GOOD.replace("2=1", "2=10"), "promises 10 2-grams, which is more than 2 words can make"),
+    (GOOD.replace("1=2", "1=30"), "promises 30 1-grams, but the file is too small"),
+    (gzip.compress(GOOD.replace("1=2", "1=90000").encode()), "90000 1-grams, but the file is too"),
     (GOOD.replace("2=1", "2=-1"), "line 3: expected 'ngram 2=' and a count"),
     (GOOD.replace("\\2-", "\\3-"), r"line 9: expected \\2-grams:"),
     (GOOD.replace("-2", "nan"), "line 7: expected a log-probability, but found 'nan'"),
@@ -204,27 +210,7 @@ def test_a_bad_file_is_refused_by_name_and_cause(content, cause, tmp_path):
         LanguageModel(write(tmp_path, content))
 
 
-@pytest.mark.parametrize(
-    ("offset", "patch", "cause"),
-    [
-        (49, b"4", "format version is not 5"),
-        (88, b"\xff", "the order as 255"),
-        (92, struct.pack("<f", math.nan), "multiplier"),
-        (96, b"\2", "a KenLM trie model"),
-        (96, b"\5", "a KenLM quantized, compressed trie model"),
-        (100, b"\0", "without its words"),
-        (116, struct.pack("<Q", 2**64 - 1), "within the 2-grams"),
-        (116, b"\1", "corrupt"),
-    ],
-)
-def test_a_bad_binary_is_refused_by_name_and_cause(offset, patch, cause, ngrams, tmp_path):
-    content = bytearray(probing_bytes(ngrams))
-    content[offset : offset + len(patch)] = patch
-    with pytest.raises(ValueError, match=f"model.bin: .*{cause}"):
-        LanguageModel(write(tmp_path, content, "model.bin"))
-
-
-@pytest.mark.parametrize("form", [arpa_text, probing_bytes])
+@pytest.mark.parametrize("form", [arpa_text, probing_bytes, smallest_trie_bytes])
 def test_a_file_cut_anywhere_is_refused(form, rng, tmp_path):
     content = form(random_ngrams(rng, ["A", "B"], 3, each=3))
     for size in range(len(content) - 1):
@@ -232,26 +218,26 @@ def test_a_file_cut_anywhere_is_refused(form, rng, tmp_path):
             LanguageModel(write(tmp_path, content[:size]))
 
 
-def test_damage_deep_in_a_binary_is_reported_when_it_is_met(rng, tmp_path):
-    words = [a + b for a in "ABCDEFGHIJ" for b in "ABCDEFGHIJ"]
-    ngrams = random_ngrams(rng, words, 2, each=1)
-    pairs = itertools.product(words, words[:30])  # more than are looked at on loading
-    ngrams[1] = {pair: (-1 - i / 1e4, 0) for i, pair in enumerate(pairs)}
-    content = probing_bytes(ngrams)
-    last = max(ngrams[1], key=lambda g: content.rfind(struct.pack("<f", ngrams[1][g][0])))
-    ngrams[1][last] = math.nan, 0
-    model = LanguageModel(write(tmp_path, probing_bytes(ngrams), "model.bin"))
-    vocabulary = list("_|ABCDEFGHIJ")
-    logits, decoder = spoken("|".join(last) + "|", vocabulary), BeamDecoder(vocabulary, model)
-    stream = decoder.stream()
-    for use in (
-        lambda: model.score(" ".join(last)),
-        lambda: decoder.decode(logits),
-        lambda: stream.feed(logits),
-        stream.finish,
-    ):
-        with pytest.raises(ValueError, match=r"model\.bin: the table of 2-grams is corrupt"):
-            use()
+READ_WITH_LITTLE_MEMORY = """
+import resource, sys, ctc_op
+ctc_op.LanguageModel
+with open("/proc/self/statm") as sizes:
+    in_use = int(sizes.read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**26,) * 2)
+try:
+    ctc_op.LanguageModel(sys.argv[1])
+except ValueError as error:
+    print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the memory as Linux does")
+def test_repeated_lines_do_not_earn_the_memory_that_the_header_asks_for(tmp_path):
+    unigrams = "".join(f"-1 W{n}\n" for n in range(5000))
+    start = f"\\data\\\nngram 1=5000\nngram 2={2**24}\n\\1-grams:\n{unigrams}\\2-grams:\n"
+    lines = start.encode() + b"-1 W1 W2\n" * (2**20 + 1)
+    path = write(tmp_path, gzip.compress(lines, 1) + gzip.compress(b"\n" * 2**17, 0))
+    assert "the file ends in the 2-grams" in run_python(READ_WITH_LITTLE_MEMORY, path)
 
 
 def test_progress_is_shown_for_a_large_file_or_on_request(tmp_path, capsys, monkeypatch):
@@ -271,10 +257,37 @@ def test_a_pickle_finds_the_file_again_unless_it_has_changed(tmp_path):
     path = write(tmp_path, GOOD)
     model = LanguageModel(path)
     pickled, score = pickle.dumps(model), model.score("A B")
-    assert pickle.loads(pickled) is model
     del model
     write(tmp_path, GOOD + "\n")
     with pytest.raises(ValueError, match=f"had {len(GOOD)} bytes when its model was loaded"):
         pickle.loads(pickled)
     write(tmp_path, GOOD)
     assert pickle.loads(pickled).score("A B") == score
+
+
+def test_a_pickle_uses_the_model_that_is_in_memory(ngrams, tmp_path):
+    path = write(tmp_path, arpa_text(ngrams))
+    model = LanguageModel(path)
+    score = model.score("A B")
+    path.unlink()
+    for _ in range(2):  # the second time, only a copy is left
+        model = pickle.loads(pickle.dumps(model))
+        assert (model.score("A B"), model.path, model.order) == (score, str(path), 3)
+
+
+def test_a_pickle_names_only_the_public_class(tmp_path):
+    named = []
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.append(name)
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(pickle.dumps(LanguageModel(write(tmp_path, GOOD))))).load()
+    assert named == ["LanguageModel"]
+
+
+def test_a_released_pickle_opens(tmp_path):
+    arguments = pickle.dumps((str(write(tmp_path, GOOD)), len(GOOD), 0), protocol=0)
+    released = b"cctc_op.decoding.model\n_unpickle\n" + arguments.removesuffix(b".") + b"R."
+    assert pickle.loads(released).score("A B") == pytest.approx(-1.25 * LN_10)

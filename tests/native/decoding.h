@@ -55,13 +55,16 @@ inline std::string probing() {
 }
 
 inline Owned<ctc_op_model> read(const Bytes& file, bool is_text, ctc_op_trouble& trouble) {
-  if (!is_text) return {ctc_op_model_map(file.data(), file.size(), &trouble), ctc_op_model_free};
-  const Owned<ctc_op_arpa> reader(ctc_op_arpa_new(&trouble), ctc_op_arpa_free);
+  if (!is_text) {
+    return {ctc_op_binary_read(file.data(), file.size(), nullptr, &trouble), ctc_op_model_free};
+  }
+  const Owned<ctc_op_arpa> reader(ctc_op_arpa_new(file.size(), &trouble), ctc_op_arpa_free);
   for (size_t start = 0; start < file.size() && !trouble.kind; start += 37) {
     const Bytes piece(&file[start], file.data() + std::min(start + 37, file.size()));
-    ctc_op_arpa_feed(reader.get(), piece.data(), piece.size(), &trouble);
+    ctc_op_arpa_feed(reader.get(), piece.data(), piece.size(), nullptr, &trouble);
   }
-  return {trouble.kind ? nullptr : ctc_op_arpa_finish(reader.get(), &trouble), ctc_op_model_free};
+  return {trouble.kind ? nullptr : ctc_op_arpa_finish(reader.get(), nullptr, &trouble),
+          ctc_op_model_free};
 }
 
 // The classes are the blank, the separator, A and B.
