@@ -16,7 +16,7 @@ import numpy as np
 
 import ctc_op
 from benchmarks import common
-from ctc_op.text.align import align_text
+from ctc_op import align_text
 from tests.text.damage import DAMAGE, Clip, Tally, load_clips, make_clip, try_damage
 
 HOUR, WORDS = 180_000, 10_000

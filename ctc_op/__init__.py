@@ -2,14 +2,14 @@
 
 from ctc_op._core.diagnostics import InfeasibleWarning, UnnormalizedWarning
 from ctc_op._core.library import include_dir, library_path
-from ctc_op.alignment import Alignment, Span, Word, forced_align, greedy_decode
-from ctc_op.decoding import BeamDecoder, Hypothesis, LanguageModel
+from ctc_op.alignment import Alignment, Span, Word, align_text, forced_align, greedy_decode
+from ctc_op.decoding import BeamDecoder, Hypothesis, LanguageModel, Stream
 from ctc_op.functional import ctc_loss, ctc_loss_and_grad
 from ctc_op.op import CTC, ctc
-from ctc_op.text.align import align_text
-from ctc_op.text.result import TextAlignment, TextWord
+from ctc_op.text.transcript import TextAlignment
+from ctc_op.text.words import TextLine, TextWord
 
-from ctc_op import reference, warpctc  # isort: skip
+from ctc_op import _released, reference, warpctc  # noqa: F401  # isort: skip
 from ctc_op.transformers import ctc_cpu as _ctc_cpu  # noqa: F401  (registers the kernel)
 from ctc_op.transformers import ctc_gpu as _ctc_gpu  # noqa: F401
 
@@ -23,7 +23,9 @@ __all__ = [
     "InfeasibleWarning",
     "LanguageModel",
     "Span",
+    "Stream",
     "TextAlignment",
+    "TextLine",
     "TextWord",
     "UnnormalizedWarning",
     "Word",

@@ -10,8 +10,10 @@ from ctc_op._core.inputs import as_scores, make_batch
 from ctc_op._core.options import make_options
 from ctc_op._core.paths import label_occupancies
 from ctc_op._core.views import view_of
-from ctc_op.alignment import Alignment, check_frame_seconds, forced_align
+from ctc_op._pairing import batch_for
+from ctc_op.alignment import Alignment, forced_align
 from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
+from ctc_op.text.words import seconds_per_frame
 
 try:
     from matplotlib import pyplot
@@ -33,9 +35,9 @@ def alignment(
     labels: ArrayLike,
     *,
     vocabulary: VocabularyLike | None = None,
-    separator: str = "|",
+    separator: str | None = None,
     frame_seconds: float | None = None,
-    blank: int = 0,
+    blank: int | None = None,
     from_logits: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
@@ -53,6 +55,10 @@ def alignment(
     scores = as_numbers(as_scores(logits))
     if scores.ndim != 2:
         raise ValueError(f"logits must be one utterance, [T, A], but its shape is {scores.shape}")
+    tokens = None if vocabulary is None else Vocabulary(vocabulary, separator, blank)
+    if blank is None:  # The tokens need name only the labels that are drawn, if 0 is the blank.
+        is_whole = tokens is not None and len(tokens) >= scores.shape[1] - 1
+        blank = batch_for(tokens, as_scores(logits)).options.blank if tokens and is_whole else 0
     best = forced_align(scores, labels, blank=blank, from_logits=from_logits)
     assert isinstance(best, Alignment)
     frames, count = len(scores), len(best.spans)
@@ -60,9 +66,8 @@ def alignment(
         raise ValueError("there is nothing to draw: the utterance has no labels or no valid path")
     if frames * count > _MOST_CELLS:
         raise ValueError(f"{frames} frames by {count} labels is too much for one picture")
-    ticks = _ticks(best, vocabulary, separator)
-    step = 1.0 if frame_seconds is None else frame_seconds
-    check_frame_seconds(step)
+    ticks = _ticks(best, tokens)
+    step = seconds_per_frame(frame_seconds)
 
     if ax is None:
         size = min(12, 7 + frames / 80), min(9, 2.2 + max(0.2 * len(ticks), 0.055 * count))
@@ -95,16 +100,14 @@ def _occupancy(scores: Array, best: Alignment, blank: int, from_logits: bool) ->
     return label_occupancies(make_batch(view_of(as_scores(scores)), labels, None, None, options)).T
 
 
-def _ticks(best: Alignment, vocabulary: VocabularyLike | None, separator: str) -> dict[int, str]:
+def _ticks(best: Alignment, tokens: Vocabulary | None) -> dict[int, str]:
     """The text for each marked row: every label if they fit, else words, else some labels."""
     spans = best.spans
-    if vocabulary is None:
+    if tokens is None:
         ticks = {row: str(span.label) for row, span in enumerate(spans)}
     else:
-        words = best.words(vocabulary, separator=separator)
-        rows = {span.start: row for row, span in enumerate(spans)}
-        tokens = Vocabulary(vocabulary, separator)
+        words = tokens.words([span.label for span in spans])
         ticks = {row: tokens.token(span.label) for row, span in enumerate(spans)}
         if len(spans) > _MOST_TICKS and len(words) > 1:
-            ticks = {rows[int(word.start)]: word.text for word in words}
+            ticks = {rows[0]: text for text, rows in words}
     return dict(list(ticks.items())[:: -(-len(ticks) // _MOST_TICKS)])

@@ -20,10 +20,10 @@ from ctc_op._core.arrays import as_numbers
 from ctc_op._core.diagnostics import warn
 from ctc_op._core.inputs import as_scores
 from ctc_op._core.library import lib
+from ctc_op._core.probabilities import are_probabilities
 from ctc_op.decoding import BeamDecoder, Hypothesis, LanguageModel
-from ctc_op.decoding.alphabet import Alphabet
-from ctc_op.decoding.probabilities import are_probabilities
 from ctc_op.decoding.settings import as_number, as_weight
+from ctc_op.text.spelling import Speller
 from ctc_op.text.vocabulary import WORDPIECE, Vocabulary
 
 __all__ = ["BeamSearchDecoderCTC", "build_ctcdecoder"]
@@ -213,12 +213,12 @@ class BeamSearchDecoderCTC:
     def _spellable(self, words: list[str]) -> list[str]:
         if not words:
             return []
-        alphabet, spelled = Alphabet(Vocabulary(self._labels, self._separator)), []
+        speller, spelled = Speller(Vocabulary(self._labels, self._separator)), []
         for word in words:
             try:
-                spelled.append(alphabet.spell(word))
+                spelled.append(speller.write(word))
             except ValueError as error:
-                warn(f"{error}, so it is left out", UserWarning)
+                warn(f"hotwords: {error}, so it is left out", UserWarning)
         return spelled
 
 

@@ -27,13 +27,14 @@ def to_labels(text: str, vocabulary: Mapping[str, int]) -> list[int]:
     for mark in MARK.findall(text):
         warnings.warn(f"{mark} is left out; if it is spoken, remove its brackets", stacklevel=1)
     tokens = Vocabulary(vocabulary)
-    speller = Speller(tokens, len(tokens) + 1, blank=-1)  # The model's blank is a special token.
+    speller = Speller(tokens)  # The model's blank is a special token.
     words = [word.lstrip("•") for word in MARK.sub(" ", text).split()]  # as in a list
     unusable = [c for c in dict.fromkeys("".join(words)) if not is_usable(c, speller)]
     if unusable:
         named = ", ".join(map(repr, unusable))
         raise InputError(f"the model has no token for {named}; spell them out in letters")
-    if not (labels := speller.labels(part for word in words for part in speller.parts(word))):
+    spellings = [part.labels for word in words for part in speller.parts(word) if part.labels]
+    if not (labels := [c for spelling in spellings for c in (*spelling, vocabulary["|"])]):
         raise InputError("the transcript has no words")
     return labels
 

@@ -16,26 +16,33 @@ FRAMEWORKS = ("torch", "jax", "paddle")
 
 # For each part of the package, the other parts and the libraries that it may import beside NumPy.
 ALLOWED = {
-    "__init__": {"_core", "alignment", "decoding", "functional", "op", "reference", "text"}
-    | {"transformers", "warpctc"},
+    "__init__": {"_core", "_released", "alignment", "decoding", "functional", "op", "reference"}
+    | {"text", "transformers", "warpctc"},
     "__main__": {"_cli"},
-    "_cli": {"_core", "decoding", "graph", "op", "plot", "reference", "text", "transformers"}
+    "_cli": {"__init__", "_core", "alignment", "decoding", "graph", "installation", "op", "plot"}
+    | {"reference", "speech", "text", "transformers"}
     | {"bs4", "matplotlib", "scipy", "soundfile", "torch*", "tqdm", "transformers*"},
-    "_core": {"cffi", "_cffi_backend"},
-    "alignment": {"_core", "text"},
-    "decoding": {"_core", "alignment", "text"},
+    "_core": {"_warnings", "_cffi_backend"},
+    "_pairing": {"_core", "text"},
+    "_released": {"alignment", "decoding", "text"},
+    "_warnings": set(),
+    "alignment": {"_core", "_pairing", "_warnings", "text"},
+    "decoding": {"_core", "_pairing", "_warnings", "text", "greenery", "interegular"},
     "functional": {"_core"},
     "graph": set(),
-    "jax": {"_core", "jax*"},
+    "installation": {"__init__", "_core", "graph", "reference", "transformers"},
+    "jax": {"_core", "_warnings", "jax*"},
     "op": {"_core", "graph"},
-    "paddle": {"_core", "paddle*"},
-    "plot": {"_core", "alignment", "matplotlib", "text"},
-    "pyctcdecode": {"_core", "decoding", "text"},
+    "paddle": {"_core", "_warnings", "paddle*"},
+    "plot": {"_core", "_pairing", "alignment", "matplotlib", "text"},
+    "pyctcdecode": {"_core", "_warnings", "decoding", "text", "huggingface_hub"},
     "reference": set(),
-    "text": {"_core", "alignment"},
-    "torch": {"_core", "torch*"},
+    "speech": {"_core", "_warnings", "alignment", "decoding", "text"}
+    | {"av", "charset_normalizer", "srt", "torch*", "tqdm", "transformers*", "webvtt"},
+    "text": {"_warnings"},
+    "torch": {"_core", "_warnings", "torch*"},
     "transformers": {"_core", "graph", "op", "pycuda"},
-    "warpctc": {"_core", "cffi"},
+    "warpctc": {"_core"},
 }
 
 
@@ -72,14 +79,17 @@ def part_of(module):
 def test_each_part_imports_only_what_it_may(module):
     part = part_of(module)
     allowed = ALLOWED[part] | {part, "numpy", "typing_extensions"}  # the last for type checkers
-    if part == "_cli":
-        allowed.add("__init__")
     assert {part_of(name) for name in imports(MODULES[module])} - allowed == set()
 
 
 def test_there_is_no_circle():
     graph = {module: imports(path) & MODULES.keys() for module, path in MODULES.items()}
     assert set(graphlib.TopologicalSorter(graph).static_order()) == set(MODULES)
+
+
+def test_there_is_no_circle_among_the_parts():
+    order = graphlib.TopologicalSorter({part: ALLOWED[part] & ALLOWED.keys() for part in ALLOWED})
+    assert set(order.static_order()) == set(ALLOWED)
 
 
 def test_the_graph_and_its_transformers_never_mention_ctc():
@@ -94,7 +104,7 @@ def test_cffi_and_pycuda_stay_in_their_files():
     def importers_of(library):
         return {name for name, path in MODULES.items() if library in map(part_of, imports(path))}
 
-    assert importers_of("cffi") == {"ctc_op._core.library", "ctc_op.warpctc"}
+    assert importers_of("_cffi_backend") == {"ctc_op._core._binding"}
     assert importers_of("pycuda") == {"ctc_op.transformers.gpu"}
 
 

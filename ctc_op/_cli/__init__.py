@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ctc_op._cli.check import report
 from ctc_op._cli.outputs import say, show_warning
-from ctc_op.text.formats import FORMATS
+from ctc_op.text.transcript import FORMATS
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
 _SPEECH_EXTRA = ("bs4", "scipy", "soundfile", "torch", "tqdm", "transformers")

@@ -8,11 +8,11 @@ import sys
 
 from ctc_op._cli.inputs import InputError, read_audio, read_text
 from ctc_op._cli.outputs import check_outputs, check_target, save, say
-from ctc_op.text.align import align_text
+from ctc_op.alignment import align_text
 from ctc_op.text.cues import visible
-from ctc_op.text.formats import clock
-from ctc_op.text.result import TextAlignment
 from ctc_op.text.sentences import line_breaks
+from ctc_op.text.subtitles import clock
+from ctc_op.text.transcript import TextAlignment
 
 
 def run(args: argparse.Namespace) -> None:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ctc_op.text.files import check_writable
-from ctc_op.text.formats import format_of
-from ctc_op.text.result import TextAlignment
+from ctc_op.text.transcript import TextAlignment, format_of
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:

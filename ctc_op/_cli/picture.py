@@ -15,10 +15,10 @@ from ctc_op import plot
 from ctc_op._cli.inputs import InputError
 from ctc_op._core.arrays import Array
 from ctc_op.text.files import write_whole
-from ctc_op.text.result import TextAlignment
 from ctc_op.text.spelling import Speller
-from ctc_op.text.timed import spoken
+from ctc_op.text.transcript import TextAlignment
 from ctc_op.text.vocabulary import Vocabulary
+from ctc_op.text.words import spoken
 
 if TYPE_CHECKING:
     from ctc_op._cli.model import Recogniser
@@ -38,9 +38,12 @@ def _format_of(path: Path) -> str:
 
 def save(path: Path, found: TextAlignment, logits: Array, model: Recogniser) -> None:
     """Draw the spoken words' labels against time: all, or a minute from about the first."""
-    step, vocabulary = model.frame_seconds, Vocabulary(model.vocabulary, model.separator)
-    speller = Speller(vocabulary, logits.shape[1], model.blank, model.encode)
-    words = list(spoken(found))
+    step, vocabulary = (
+        model.frame_seconds,
+        Vocabulary(model.vocabulary, model.separator, model.blank),
+    )
+    speller = Speller(vocabulary, logits.shape[1], model.encode)
+    words = list(spoken(found.words))
     begin = 0.0 if found.duration <= _LONGEST else words[0][0] // 10 * 10
     first = round(begin / step)
     shown = logits[first : first + round(_LONGEST / step)]
@@ -53,7 +56,7 @@ def save(path: Path, found: TextAlignment, logits: Array, model: Recogniser) -> 
         frames = slice(round(start / step) - first, round(end / step) - first)
         if frames.stop < len(shown) or found.duration <= _LONGEST:
             scores[frames] = shown[frames]
-            labels += speller.labels(speller.parts(word.text))
+            labels += [label for part in speller.parts(word.text) for label in part.labels]
     matplotlib.use("agg")
     ax = plot.alignment(
         scores,

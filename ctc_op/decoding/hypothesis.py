@@ -2,19 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ctc_op._core.arrays import Array
-from ctc_op._core.library import cast, ffi, lib, new
-from ctc_op.alignment import Word
-from ctc_op.decoding.binding import call, string_of
-from ctc_op.decoding.native import NativeDecoder
-
-_SIZE, _BYTES, _WORDS = map(ffi.typeof, ["size_t*", "char*", "ctc_op_word[]"])
+from ctc_op.text.transcript import TextAlignment
+from ctc_op.text.words import TextWord, Word, seconds_per_frame
 
 
 class Hypothesis:
@@ -25,9 +18,10 @@ class Hypothesis:
         labels: its classes, without blanks.
         score: the objective that the decoder maximises, in nats.
         ctc_score: the first term of that: ln P(labels), summed over the paths that the beam kept.
+        frames: how many were decoded.
     """
 
-    __slots__ = ("_words", "ctc_score", "labels", "score", "text")
+    __slots__ = ("_space", "_words", "ctc_score", "frames", "labels", "score", "text")
 
     def __init__(
         self,
@@ -36,12 +30,15 @@ class Hypothesis:
         score: float,
         ctc_score: float,
         words: list[Word] | Callable[[], list[Word]],
+        frames: int = 0,
+        space: str = " ",
     ) -> None:
         self.text = text
         self.labels = labels
         self.score = score
         self.ctc_score = ctc_score
-        self._words = words
+        self.frames = frames
+        self._words, self._space = words, space
 
     @property
     def words(self) -> list[Word]:
@@ -54,6 +51,20 @@ class Hypothesis:
             words = self._words = words()
         return words
 
+    def timed(self, frame_seconds: float | None = None) -> TextAlignment:
+        """Its words with times in seconds, as a result that can be saved as subtitles.
+
+        `frame_seconds` is how long a frame lasts; 0.02 for wav2vec2. By default times are frames.
+        """
+        seconds, words, offset = seconds_per_frame(frame_seconds), [], 0
+        for text, start, end, confidence in self.words:
+            words.append(TextWord(text, offset, start * seconds, end * seconds, confidence))
+            offset += len(text) + len(self._space)
+        text = self._space.join(word.text for word in words)
+        # A pickle from before `frames` knows only where its last word ends.
+        frames = self.frames or max((word.end for word in self.words), default=0)
+        return TextAlignment(text, words, [], [], frames * seconds, frame_seconds)
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Hypothesis):
             return NotImplemented
@@ -61,36 +72,8 @@ class Hypothesis:
         return mine == theirs and self.words == other.words
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Hypothesis, (self.text, self.labels, self.score, self.ctc_score, self.words)
+        scores = self.score, self.ctc_score
+        return Hypothesis, (self.text, self.labels, *scores, self.words, self.frames, self._space)
 
     def __repr__(self) -> str:
         return f"Hypothesis({self.text!r}, score={self.score:.6g}, ctc_score={self.ctc_score:.6g})"
-
-
-def hypotheses_of(readings: Any, utterances: int, decoder: NativeDecoder) -> list[list[Hypothesis]]:
-    """Those of each utterance, from a `ctc_op_readings`, which they take over."""
-    readings = ffi.gc(readings, lib.ctc_op_readings_free)
-    count = new(_SIZE)
-    listed = lib.ctc_op_hypotheses(readings, count)
-    hypotheses: list[list[Hypothesis]] = [[] for _ in range(utterances)]
-    for index in range(count[0]):
-        found = listed[index]
-        labels = np.empty(found.label_count, np.int64)
-        ffi.memmove(labels, cast(_BYTES, found.labels), labels.nbytes)
-        text = string_of(found.text)
-        words = functools.partial(_words, decoder, readings, index, text, len(labels))
-        hypotheses[found.utterance].append(
-            Hypothesis(text, labels, found.score, found.ctc_score, words)
-        )
-    return hypotheses
-
-
-def _words(decoder: NativeDecoder, readings: Any, index: int, text: str, most: int) -> list[Word]:
-    words, encoded = new(_WORDS, most), text.encode()
-    count = call(lib.ctc_op_words, decoder.handle, readings, index, words)
-    return [
-        Word(
-            encoded[word.text_start : word.text_end].decode(), word.start, word.end, word.confidence
-        )
-        for word in words[0:count]
-    ]

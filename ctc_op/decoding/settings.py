@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from ctc_op._core.options import as_int
-from ctc_op.decoding.alphabet import Alphabet
+from ctc_op._warnings import warn
 from ctc_op.decoding.binding import MAX_BEAM
+from ctc_op.text.spelling import Speller
 from ctc_op.text.vocabulary import Vocabulary
 
 Hotwords: TypeAlias = Iterable[str] | Mapping[str, float]
@@ -17,19 +18,6 @@ Hotwords: TypeAlias = Iterable[str] | Mapping[str, float]
 WORD_BONUS = 0.5  # with a model
 CLASS_SHARE = 0.6  # of the beam's threshold
 _MOST_WEIGHT = 1e6
-
-
-class Settings(NamedTuple):
-    """The numbers of a `ctc_op_decoder_options`."""
-
-    lm_weight: float
-    word_bonus: float
-    unknown_word_penalty: float
-    unknown_letter_penalty: float
-    sentence_boundaries: bool
-    beam_width: int
-    beam_threshold: float
-    class_threshold: float
 
 
 def as_number(value: Any, name: str, least: float, most: float) -> float:
@@ -64,14 +52,39 @@ def hotword_bonuses(
     phrases, bonuses = list(hotwords), {}
     if not phrases:
         return {}
-    alphabet = Alphabet(vocabulary)
+    speller = Speller(vocabulary)
     for phrase in phrases:
         if not isinstance(phrase, str):
             raise TypeError(f"hotwords must be strings, but one is {phrase!r}")
-        if not (spelled := alphabet.spell(phrase)):
+        try:
+            spelled = speller.write(phrase)
+        except ValueError as error:
+            raise ValueError(f"hotwords: {error}") from None
+        if not spelled:
             continue
         if isinstance(hotwords, Mapping):
             bonuses[spelled] = as_weight(hotwords[phrase], f"the bonus of {phrase!r}")
         else:
             bonuses[spelled] = letter_bonus * len(spelled.replace(" ", ""))
     return bonuses
+
+
+def warn_unless_model_fits(words: Sequence[str], path: str, vocabulary: Vocabulary) -> None:
+    """Warn if a model, of which `words` are a sample, can be of no use."""
+    if advice := _why_unfit(words, Speller(vocabulary)) or vocabulary.advice_on_separator():
+        warn(
+            f"{path}: almost none of the model's words can be spelled in the vocabulary, so "
+            f"the decoder will take every word for unknown. {advice}"
+        )
+
+
+def _why_unfit(words: Sequence[str], speller: Speller) -> str | None:
+    def fits(some: Iterable[str]) -> bool:
+        return 10 * sum(map(speller.can_write, some)) >= len(words)
+
+    if fits(words):
+        return None
+    for case, change in ("upper", str.upper), ("lower", str.lower):
+        if fits(map(change, words)):
+            return f"They could be in {case} case: change the case of the vocabulary."
+    return f"One of them is {next(word for word in words if not speller.can_write(word))!r}."

@@ -1,4 +1,1 @@
-"""Text: vocabularies, the alignment of a typed text, and subtitle files.
-
-This file imports nothing, so that `ctc_op.alignment` can use `vocabulary` without a circle.
-"""
+"""Vocabularies, spelling, timed words and their files. Nothing here knows of scores."""

@@ -6,11 +6,14 @@ import bisect
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ctc_op.text.letters import width
 from ctc_op.text.sentences import ends_sentence, line_breaks
-from ctc_op.text.timed import TextWord, TimedText
+from ctc_op.text.words import TextWord
+
+Stretches = Sequence[tuple[float, float]]
 
 LINE_WIDTH = 42  # and a cue has up to two lines
 LONGEST_CUE, LONGEST_PAUSE = 7.0, 1.5  # in seconds
@@ -32,8 +35,12 @@ class _Unit(NamedTuple):
     end: float
 
 
-def make_cues(found: TimedText) -> list[Cue]:
-    return [cue for sentence in _sentences(found) for cue in _cut(sentence)]
+def make_cues(
+    text: str, words: Sequence[TextWord], unspoken: Sequence[TextWord], untranscribed: Stretches
+) -> list[Cue]:
+    offsets = {word.offset for word in unspoken}
+    sayable = [word for word in words if word.start is not None or word.offset in offsets]
+    return [cue for units in _sentences(text, sayable, untranscribed) for cue in _cut(units)]
 
 
 def visible(text: str) -> str:
@@ -41,26 +48,24 @@ def visible(text: str) -> str:
     return re.sub(r"[\0-\x1f\x7f-\x9f\ufeff]", "", re.sub(r"\s+", " ", text))
 
 
-def _sentences(found: TimedText) -> Iterator[list[_Unit]]:
+def _sentences(text: str, words: list[TextWord], untranscribed: Stretches) -> Iterator[list[_Unit]]:
     """The spoken words, split where a sentence ends or the text and the speech part ways."""
-    unspoken = {word.offset for word in found.unspoken}
-    words = [w for w in found.words if w.start is not None or w.offset in unspoken]
     if not words:
         return
-    cuts = [0, *(_cut_between(found.text, *pair) for pair in itertools.pairwise(words)), None]
-    gaps = [start for start, _ in found.untranscribed]
+    cuts = [0, *(_cut_between(text, *pair) for pair in itertools.pairwise(words)), None]
+    gaps = [start for start, _ in untranscribed]
     sentence: list[_Unit] = []
     for i, word in enumerate(words):
         if word.start is None or word.end is None:
             continue
-        sentence.append(_Unit(visible(found.text[cuts[i] : cuts[i + 1]]), word.start, word.end))
+        sentence.append(_Unit(visible(text[cuts[i] : cuts[i + 1]]), word.start, word.end))
         following = words[i + 1] if i + 1 < len(words) else None
         if (
             following is None
             or following.start is None
             or following.start - word.end > LONGEST_PAUSE
             or bisect.bisect(gaps, word.start) != bisect.bisect(gaps, following.start)
-            or ends_sentence(found.text[word.offset : following.offset], following.text)
+            or ends_sentence(text[word.offset : following.offset], following.text)
         ):
             yield sentence
             sentence = []
@@ -75,13 +80,6 @@ def _cut_between(text: str, word: TextWord, following: TextWord) -> int:
         if kind == "Pd" and ends_sentence(text[word.offset : at], following.text):
             return at  # the dash of a new speaker
     return following.offset
-
-
-def width(text: str) -> int:
-    """In columns: a Chinese character takes two, and an accent none."""
-    return sum(
-        2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text
-    )
 
 
 def _cut(units: list[_Unit]) -> Iterator[Cue]:

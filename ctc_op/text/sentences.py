@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 _STOP = re.compile(r"[.!?…。\uff01\uff1f\u061f\u06d4।]\W*$")
 _TITLES = "Mrs?|Ms|Dr|Prof|St|vs"
@@ -19,6 +20,15 @@ def is_abbreviation(word: str) -> bool:
 
 def line_breaks(between: str) -> int:
     return len(f"{between}.".splitlines()) - 1
+
+
+def typed_lines(text: str) -> Iterator[tuple[int, str]]:
+    """The offset and text of each line that is not empty, without the spaces around it."""
+    offset = 0
+    for line in text.splitlines(keepends=True):
+        if stripped := line.strip():
+            yield offset + line.index(stripped), stripped
+        offset += len(line)
 
 
 def ends_sentence(word: str, next_word: str) -> bool:

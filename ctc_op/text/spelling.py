@@ -1,27 +1,23 @@
-"""From text as people type it to a model's labels."""
+"""The only speller: from text as people type it to a model's letters and labels."""
 
 from __future__ import annotations
 
 import functools
 import itertools
+import math
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Integral
 from typing import NamedTuple
 
-from ctc_op.text.vocabulary import WORDPIECE, Vocabulary
+from ctc_op.text import letters
+from ctc_op.text.letters import APOSTROPHES, is_attached, is_silent, without_optional_marks
+from ctc_op.text.vocabulary import BYTE_LEVEL, Vocabulary
 
 Encode = Callable[[str], Iterable[int]]
 
-_APOSTROPHES = "'\u2019\u2018\u02bc\u00b4\uff07`"
-_SPOKEN_SYMBOLS = "%&@#§°+=\u00d7÷±"  # and every currency's sign
-_WORD_MARKS = ("▁", "Ġ", WORDPIECE)
-# Letters that Unicode does not decompose.
-_PLAIN_LETTERS = str.maketrans(
-    {"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "þ": "th"}
-)
 _LETTERS_PER_SIGN = 5  # roughly, when a digit or a symbol is said
+_NUMBER_OR_LATIN = re.compile(r"\d+(?:[.,]\d+)*|[A-Za-z]+")
 
 
 class Part(NamedTuple):
@@ -39,78 +35,120 @@ class Part(NamedTuple):
 
 
 class Speller:
-    """Spells with the classes of one model.
+    """Spells with the classes of one model. `classes` is how many its scores have, if known.
 
     Attributes:
+        alphabet: the characters that it can write.
         silent: the classes besides the blank that are not speech: separators and punctuation.
-        has_full_stop: whether the model writes punctuation, and so abbreviations as people do.
+        optional: the classes of marks that a word may have or lack, as in Arabic and Hebrew.
     """
 
     def __init__(
-        self, vocabulary: Vocabulary, classes: int, blank: int, encode: Encode | None = None
+        self, vocabulary: Vocabulary, classes: int | None = None, encode: Encode | None = None
     ) -> None:
-        vocabulary.check_fits(classes, blank)
-        self._vocabulary, self._classes, self._encode = vocabulary, classes, encode
-        self._blank = blank % classes
-        usable = [c for c in range(classes) if c != self._blank and not vocabulary.is_special(c)]
-        self._labels = {vocabulary.token(c): c for c in reversed(usable)}
-        self._longest = max(map(len, self._labels), default=0)
-        self._alphabet = set("".join(vocabulary.texts[c] for c in usable))
-        self._apostrophe = next((a for a in _APOSTROPHES if a in self._alphabet), "")
-        self.silent = [c for c in usable if all(map(_is_silent, vocabulary.texts[c]))]
-        self.has_full_stop = "." in self._alphabet
+        self._vocabulary, self._encode = vocabulary, encode
+        self._classes = len(vocabulary) if classes is None else classes
+        self._blank = vocabulary.apparent_blank if classes is None else vocabulary.blank_of(classes)
+        usable = [c for c in range(self._classes) if not self._spells_nothing(c)]
+        pieces = {c: vocabulary.pieces[c] for c in usable}
+        texts = {c: vocabulary.text([c]) for c in usable}
+        whole = [c for c in usable if not vocabulary.is_byte(c)]
+        self.alphabet = letters.Alphabet(
+            set("".join(pieces[c].decode(errors="ignore") for c in whole)),
+            {piece[0] for piece in pieces.values() if len(piece) == 1},
+        )
+        self.silent = [c for c in usable if all(map(is_silent, texts[c]))]
+        self.optional = [c for c in usable if texts[c] and not without_optional_marks(texts[c])]
         self._silent = set(self.silent)
-        self._check_separator()
+        self._breaks = {c for c in self.silent if texts[c] not in set(APOSTROPHES)}
+        # The classes that begin a word and those that do not, by their piece. A byte comes last.
+        self._labels: dict[bool, dict[bytes, int]] = {True: {}, False: {}}
+        for c in [*whole, *usable]:
+            self._labels[vocabulary.begins_word[c]].setdefault(pieces[c], c)
+        self._longest = max(map(len, pieces.values()), default=0)
+        self._has_subwords = any(self._labels[True]) or any(len(texts[c]) > 1 for c in whole)
         self.parts = functools.cache(self._parts)
 
-    def pieces(self, text: str) -> Iterator[tuple[int, str]]:
+    def _spells_nothing(self, label: int) -> bool:
+        return label == self._blank or self._vocabulary.is_special(label)
+
+    def write(self, phrase: str) -> str:
+        """A hotword or a lexicon's entry as the model would write it, with single spaces.
+
+        Punctuation that the model lacks divides words. Any other character is a ValueError.
+        """
+        kept = (" " if self._is_lacking_break(c) else c for c in phrase)
+        words = []
+        for word in (phrase if phrase.isalnum() else "".join(kept)).split():
+            if (folded := self.alphabet.fold(word)) is None:
+                cased = self.alphabet.usual_case(word)
+                missing = next((c for c in cased if self.alphabet.fold(c) is None), word)
+                raise ValueError(f"{phrase!r} has {missing!r}, which the vocabulary lacks")
+            words += [folded] if self._vocabulary.separator else self._split(folded)
+        return " ".join(filter(None, words))
+
+    def _is_lacking_break(self, character: str) -> bool:
+        is_break = is_silent(character) and character not in APOSTROPHES
+        return is_break and not self.alphabet.has(character)
+
+    def can_write(self, word: str) -> bool:
+        """Whether the decoder could write exactly this as one word."""
+        if self._vocabulary.separator:
+            return self.alphabet.has(word)
+        return word.encode(errors="replace") in self._labels[True]
+
+    def words(self, text: str) -> Iterator[tuple[int, str]]:
         """The offset and text of each word: what lies between spaces, or each token of it."""
         for match in re.finditer(r"\S+", text):
             offset = match.start()
-            for piece in [match[0]] if self._vocabulary.separator else self._split(match[0]):
-                yield offset, piece
-                offset += len(piece)
+            for word in [match[0]] if self._vocabulary.separator else self._split(match[0]):
+                yield offset, word
+                offset += len(word)
 
-    def labels(self, parts: Iterable[Part]) -> list[int]:
-        """The parts' labels as a model emits them: with the separator, if that is a letter."""
-        separator = self._vocabulary.separator
-        starts = [c for token, c in self._labels.items() if token.startswith(separator)]
-        closing = starts if [self._vocabulary.token(c) for c in starts] == [separator] else []
-        return [label for part in parts if part.labels for label in (*part.labels, *closing)]
+    def heard(self, labels: Sequence[int]) -> Iterator[tuple[int, Part]]:
+        """The parts that a model's own labels write, each after the index of its first label."""
+        begins_word, breaks, count = self._vocabulary.begins_word, self._breaks, len(labels)
+        cuts = [0]
+        for i, label in enumerate(labels):
+            if label in breaks or label >= len(begins_word):
+                cuts += i, i + 1
+            elif begins_word[label]:
+                cuts.append(i)
+        read = functools.cache(self._heard_part)
+        for first, last in itertools.pairwise([*cuts, count]):
+            offset, part = read(tuple(labels[first:last]))
+            if part.labels:
+                yield first + offset, part
 
-    def _check_separator(self) -> None:
-        """With the wrong one most tokens would be out of reach, and the times merely poor."""
-        separator = self._vocabulary.separator
-        if separator and any(token.startswith(separator) for token in self._labels):
-            return
-        for mark in _WORD_MARKS:
-            marked = sum(token.startswith(mark) and token != mark for token in self._labels)
-            if marked > len(self._labels) / 10:
-                raise ValueError(
-                    f"separator is {separator!r}, but the vocabulary marks words with {mark!r}; "
-                    f"pass separator={mark!r}"
-                )
+    def _heard_part(self, labels: tuple[int, ...]) -> tuple[int, Part]:
+        spoken = () if any(map(self._spells_nothing, labels)) else self._spoken(labels)
+        text = self._vocabulary.text(spoken)
+        text = text.strip("".join(filter(is_silent, text)))
+        return labels.index(spoken[0]) if spoken else 0, Part(text, spoken)
 
     def _split(self, run: str) -> Iterator[str]:
         """The tokens of a script without spaces. A number or a Latin word stays whole."""
         start = 0
         while start < len(run):
             ends = range(min(len(run), start + self._longest), start, -1)
-            end = next((e for e in ends if self._fold(run[start:e]) in self._labels), None)
+            folded = ((end, self.alphabet.fold(run[start:end])) for end in ends)
+            end = next((end for end, token in folded if token and self.can_write(token)), None)
             if end is None:
-                whole = re.compile(r"\d+(?:[.,]\d+)*|[A-Za-z]+").match(run, start)
+                whole = _NUMBER_OR_LATIN.match(run, start)
                 end = whole.end() if whole else start + 1
             # Accents, and the vowels and finals of decomposed Hangul, belong to what came before.
-            while end < len(run) and (_is_attached(run[end]) or "\u1160" <= run[end] <= "\u11ff"):
+            while end < len(run) and (is_attached(run[end]) or "\u1160" <= run[end] <= "\u11ff"):
                 end += 1
             yield run[start:end]
             start = end
 
-    def _parts(self, piece: str) -> tuple[Part, ...]:
+    def _parts(self, word: str) -> tuple[Part, ...]:
+        if word.isalpha() and word.isascii():
+            return (Part(word, self._spell(word)),)
         parts: list[Part] = []
-        for kind, group in itertools.groupby(unicodedata.normalize("NFC", piece), self._kind):
-            run = "".join(group).strip(_APOSTROPHES)
-            if kind == "break" or all(_is_attached(c) or c in _APOSTROPHES for c in run):
+        for kind, group in itertools.groupby(word, self._kind):
+            run = "".join(group).strip(APOSTROPHES)
+            if kind == "break" or all(is_attached(c) or c in APOSTROPHES for c in run):
                 continue
             part = Part(run, self._spell(run))
             if parts and not part.labels and not parts[-1].labels:
@@ -119,65 +157,57 @@ class Speller:
         return tuple(parts)
 
     def _kind(self, character: str) -> str:
-        if character.isalnum() or character in _APOSTROPHES or _is_attached(character):
+        if character.isalnum() or character in APOSTROPHES or is_attached(character):
             return "word"
-        if character in self._alphabet and not _is_silent(character):
+        if character in self.alphabet.characters and not is_silent(character):
             return "word"
-        is_spoken = character in _SPOKEN_SYMBOLS or unicodedata.category(character) == "Sc"
-        return "symbol" if is_spoken else "break"
-
-    def _fold(self, run: str) -> str | None:
-        """The run in the vocabulary's characters: its case, and its accents or none."""
-        for whole in (run, run.lower(), run.upper()):
-            if self._alphabet.issuperset(whole):
-                return whole
-        characters = [self._fold_character(character) for character in run]
-        return None if None in characters else "".join(filter(None, characters))
-
-    def _fold_character(self, character: str) -> str | None:
-        if character in _APOSTROPHES and character not in self._alphabet:
-            return self._apostrophe
-        decomposed = unicodedata.normalize("NFKD", character)
-        bare = "".join(c for c in decomposed if not _is_attached(c))
-        composed = unicodedata.normalize("NFKC", character)
-        plain = bare.casefold().translate(_PLAIN_LETTERS)
-        for form in (character, composed, decomposed, bare, plain):
-            for cased in (form, form.lower(), form.upper()):
-                if self._alphabet.issuperset(cased):
-                    return cased
-        return None
+        return "symbol" if letters.is_spoken_symbol(character) else "break"
 
     def _spell(self, run: str) -> tuple[int, ...]:
-        folded = self._fold(run)
-        if self._encode is None:
-            labels = self._longest_tokens(folded) if folded else []
-        elif folded or run.isalpha():  # A tokenizer of bytes spells more than its alphabet shows.
-            labels = self._encoded(self._encode, folded or run)
-        else:
-            labels = []
-        # A pause stands for the separators around a word, so that none is demanded.
+        if self._encode is None:  # The search lets the model add the optional marks.
+            forms = (self.alphabet.fold(form) for form in (without_optional_marks(run), run))
+            return self._spoken(next(filter(None, map(self._tokenise, filter(None, forms))), []))
+        folded = self.alphabet.fold(run)
+        if folded or run.isalpha():  # A tokenizer may spell more than its alphabet shows.
+            return self._spoken(self._encoded(self._encode, folded or run))
+        return ()
+
+    def _spoken(self, labels: Sequence[int]) -> tuple[int, ...]:
+        """Without the separators at either end. A pause stands for those, so none is demanded."""
+        if self._silent.isdisjoint(labels):
+            return tuple(labels)
         spoken = [i for i, label in enumerate(labels) if label not in self._silent]
         return tuple(labels[spoken[0] : spoken[-1] + 1]) if spoken else ()
 
-    def _longest_tokens(self, word: str) -> list[int]:
-        """Takes the longest token again and again, as WordPiece does."""
-        separator, labels, start = self._vocabulary.separator, [], 0
-        while start < len(word):
-            is_marked = (start > 0) == (separator == WORDPIECE)
-            marks = [separator, ""] if is_marked else [""]
-            ends = range(min(len(word), start + self._longest), start, -1)
-            tokens = ((mark + word[start:end], end) for mark in marks for end in ends)
-            token, start = next((found for found in tokens if found[0] in self._labels), ("", 0))
-            if not token:
-                return []
-            labels.append(self._labels[token])
-        return labels
+    def _tokenise(self, word: str) -> list[int]:
+        """The fewest tokens that write the word, and of those the earliest in the vocabulary.
+
+        Tokenizers list their common tokens first. There are none if it cannot be written.
+        """
+        if not self._has_subwords:
+            labels = [self._labels[False].get(character.encode(), -1) for character in word]
+            if -1 not in labels:
+                return labels
+        target = word.encode()
+        best = [(0.0, 0, 0), *[(math.inf, 0, 0)] * len(target)]  # cost, last label, its start
+        for start in range(len(target)):
+            for end in range(start + 1, min(len(target), start + self._longest) + 1):
+                for begins_word, by_piece in self._labels.items():
+                    if (label := by_piece.get(target[start:end])) is not None:
+                        is_misplaced = begins_word != (start == 0)
+                        cost = best[start][0] + 1 + is_misplaced + label / self._classes / 8
+                        best[end] = min(best[end], (cost, label, start))
+        labels, end = [], len(target)
+        while end and best[-1][0] < math.inf:
+            _, label, end = best[end]
+            labels.append(label)
+        return labels[::-1]
 
     def _encoded(self, encode: Encode, word: str) -> list[int]:
         vocabulary = self._vocabulary
         try:
             # A tokenizer of bytes marks a word's start only if it sees the space.
-            found = encode(" " + word if vocabulary.separator == "Ġ" else word)
+            found = encode(" " + word if vocabulary.separator == BYTE_LEVEL else word)
         except KeyError:
             return []
         labels = list(found) if isinstance(found, Iterable) else [None]
@@ -190,18 +220,8 @@ class Speller:
                     f"encode gave {label} for {word!r}, but the scores have {self._classes} classes"
                 )
             token = (vocabulary.tokens[label] if label < len(vocabulary) else None) or "<unk>"
-            if label != self._blank and not vocabulary.is_special(label):
+            if not self._spells_nothing(label):
                 spelled.append(label)
-            elif re.fullmatch(r"(?i)\W(unk\w*|0x..)\W", token):  # Others, such as [CLS], only wrap.
+            elif re.fullmatch(r"(?i)\Wunk\w*\W", token):  # Others, such as [CLS], only wrap a word.
                 return []
         return spelled
-
-
-def _is_attached(character: str) -> bool:
-    """Whether it is an accent or another mark, or invisible."""
-    return unicodedata.category(character) in ("Mn", "Mc", "Me", "Cf", "Cc")
-
-
-def _is_silent(character: str) -> bool:
-    is_punctuation = unicodedata.category(character)[0] == "P" and character not in _SPOKEN_SYMBOLS
-    return is_punctuation or character.isspace() or character in "|▁"

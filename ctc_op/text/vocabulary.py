@@ -1,50 +1,83 @@
-"""What each class says, and where words begin, for every function that takes a `vocabulary`."""
+"""The only code that reads a vocabulary: what each class writes, the blank and the separator."""
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from numbers import Integral
 from typing import Any, TypeAlias
 
+from ctc_op._warnings import warn
+from ctc_op.text.letters import is_unspaced, without_optional_marks
+
 VocabularyLike: TypeAlias = Sequence[str | None] | Mapping[str, int] | Mapping[int, str]
 
-WORDPIECE = "##"
+SENTENCEPIECE, BYTE_LEVEL, WORDPIECE = "▁", "Ġ", "##"
+_SEPARATORS = ("|", " ", "<space>", SENTENCEPIECE, BYTE_LEVEL, WORDPIECE)
+
+# The names of a blank, surest first. Padding is the blank wherever nothing else is.
+_BLANK_NAMES = (r"(?i)[<\[](?:(?:ctc[-_]?)?bla?n?k|eps(?:ilon)?)[>\]]", r"(?i)|[<\[]pad[>\]]")
+_STAND_INS = set("_-*^~#∅εϵ")  # for a blank, in a string of letters
+_MARKER, _BYTE = re.compile(r"<.+>|\[.+\]"), re.compile(r"<0x([0-9A-Fa-f]{2})>")
+
+# Byte-level BPE writes a visible byte as its Latin-1 character, and the others from U+0100 on.
+_HIDDEN_BYTES = [*range(33), *range(127, 161), 173]
+_BYTE_OF = {chr(256 + _HIDDEN_BYTES.index(b) if b in _HIDDEN_BYTES else b): b for b in range(256)}
+
 _MOST_CLASSES = 2**22  # Of a mapping, where one stray number would otherwise take all memory.
 _FORMS = "a sequence of tokens, or a mapping from token to class as get_vocab() gives"
 
 
 class Vocabulary:
-    """A model's tokens, read with one convention for the boundaries of words.
+    """A model's tokens. docs/vocabularies.md gives the rules by which they are read.
 
     Args:
         vocabulary: the token of each class, in order, or a mapping from token to class (or from
             class to token). A class that a mapping leaves out, or whose token is None, is a gap.
-        separator: a token that is or starts with this begins a word, so "|", " " and
-            SentencePiece's word mark all work. With "", each token is a word. With "##", as in
-            WordPiece, the tokens that do not start with it begin a word.
+        separator: a token that is or starts with this begins a word. With "", each token is a
+            word. With "##", the tokens that do not start with it begin a word. None works it out.
+        blank: the blank's class, or -1 for the last. None works it out, in `blank_of`.
 
     Attributes:
         tokens: each class's token as given; None for a gap.
-        texts: what each class adds to a word: its token less the separator; "" for a gap.
-        begins_word: whether each class ends the word before it; False for a gap.
+        pieces: the UTF-8 bytes that each class adds to a word. They may be part of a character.
+        begins_word: whether each class ends the word before it.
     """
 
-    def __init__(self, vocabulary: VocabularyLike, separator: str = "|") -> None:
-        if not isinstance(separator, str):
+    def __init__(
+        self, vocabulary: VocabularyLike, separator: str | None = None, blank: int | None = None
+    ) -> None:
+        if not isinstance(separator, str | None):
             raise TypeError(f"separator must be a string, not {separator!r}")
-        self.separator = separator
-        self.tokens = _tokens(vocabulary)
-        self.texts = tuple((token or "").removeprefix(separator) for token in self.tokens)
-        mark_continues = separator == WORDPIECE
-        self.begins_word = tuple(
-            token is not None and token.startswith(separator) != mark_continues
-            for token in self.tokens
-        )
+        if isinstance(blank, bool) or not (blank is None or hasattr(blank, "__index__")):
+            raise TypeError(f"blank must be an integer, not {blank!r}")
+        if blank is not None and (blank := int(blank)) < -1:
+            raise ValueError(f"blank must be a class, or -1 for the last, not {blank}")
+        self.tokens, self.blank = _tokens(vocabulary), blank
         self._names_its_classes = isinstance(vocabulary, Mapping)
+        self._blanks: dict[int, int] = {}  # for each number of classes
+        self._plain = [token for token in self.tokens if token and not _is_marker(token)]
+        self.separator = self._choose_separator() if separator is None else separator
+        readings = [self._read(token or "") for token in self.tokens]
+        self.pieces = tuple(piece for piece, _ in readings)
+        self.begins_word = tuple(begins for _, begins in readings)
 
     def __len__(self) -> int:
         return len(self.tokens)
+
+    @property
+    def given(self) -> VocabularyLike:
+        """The tokens, in a form that reads the same again."""
+        if self._names_its_classes:
+            return {c: token for c, token in enumerate(self.tokens) if token is not None}
+        return self.tokens
+
+    @property
+    def bare_pieces(self) -> list[bytes]:
+        """`pieces`, without the marks that writers may leave out."""
+        texts = (piece.decode(errors="surrogateescape") for piece in self.pieces)
+        return [without_optional_marks(text).encode(errors="surrogateescape") for text in texts]
 
     def token(self, label: int) -> str:
         """The token of a class that must have one."""
@@ -58,21 +91,15 @@ class Vocabulary:
     def is_special(self, label: int) -> bool:
         """Whether the class is a gap, or a marker such as <unk> or [PAD], and so spells nothing."""
         token = self.tokens[label] if label < len(self) else None
-        return token is None or re.fullmatch(r"<.+>|\[.+\]", token) is not None
+        return token is None or (token != self.separator and _is_marker(token))
 
-    def check_fits(self, classes: int, blank: int) -> None:
-        """Refuse a vocabulary that cannot belong to scores with this many classes.
+    def is_byte(self, label: int) -> bool:
+        """Whether the class is one such as <0x41>, for the characters that have no token."""
+        return _BYTE.fullmatch(self.token(label)) is not None
 
-        It may go on with markers, which tokenizers add without telling the model. It may stop
-        short of a last class that is the blank, and a mapping may stop anywhere.
-        """
-        needed = classes - 1 if blank in (-1, classes - 1) else classes
-        is_short = len(self) < needed and not self._names_its_classes
-        is_long = not all(map(self.is_special, range(classes, len(self))))
-        if is_short or is_long:
-            raise ValueError(
-                f"vocabulary has {len(self)} tokens, but the scores have {classes} classes"
-            )
+    def text(self, labels: Iterable[int]) -> str:
+        """What the labels of one word write. Bytes that make no character become U+FFFD."""
+        return b"".join([self.pieces[label] for label in labels]).decode(errors="replace")
 
     def words(self, labels: Sequence[int]) -> list[tuple[str, list[int]]]:
         """The words that `labels` spell: each one's text, and where in `labels` its pieces are."""
@@ -82,9 +109,128 @@ class Vocabulary:
         for position, label in enumerate(labels):
             if self.begins_word[label]:
                 groups.append([])
-            if self.texts[label]:
+            if self.pieces[label]:
                 groups[-1].append(position)
-        return [("".join(self.texts[labels[p]] for p in group), group) for group in groups if group]
+        return [(self.text(labels[p] for p in group), group) for group in groups if group]
+
+    def blank_of(self, classes: int) -> int:
+        """The blank of scores with this many classes. Refuses a vocabulary that is not theirs.
+
+        It may go on with markers, which tokenizers add without telling the model. It may stop
+        short of a last class that is the blank, and a mapping may stop anywhere.
+        """
+        if classes not in self._blanks:
+            blank = self._find_blank(classes) if self.blank is None else self.blank
+            blank = classes - 1 if blank == -1 else blank
+            is_short = len(self) < classes - (blank == classes - 1) and not self._names_its_classes
+            if is_short or not all(map(self.is_special, range(classes, len(self)))):
+                raise ValueError(
+                    f"vocabulary has {len(self)} tokens, but the scores have {classes} classes"
+                )
+            self._blanks[classes] = blank
+        return self._blanks[classes]
+
+    @property
+    def apparent_blank(self) -> int | None:
+        """The class that no spelling may use, as far as that is known without any scores."""
+        if self.blank not in (None, -1):
+            return self.blank
+        blank = 0 if self.blank is None else len(self) - 1
+        return blank if self.tokens and self.tokens[blank] in _STAND_INS else None
+
+    def _find_blank(self, classes: int) -> int:
+        """Class 0 wherever that can be right, with a warning if another class is as likely."""
+        tokens, last = self.tokens[:classes], classes - 1
+        first = tokens[0] if tokens else None
+        named = [[c for c, t in enumerate(tokens) if _is_named(name, t)] for name in _BLANK_NAMES]
+        others = named[0] or named[1]
+        if first is None or 0 in others or tokens[:2] == ("<s>", "<pad>"):  # The last is fairseq's.
+            return 0
+        may_be_first = first in _STAND_INS or _is_marker(first) or first == ""
+        if not others and len(tokens) == last:  # as in NeMo, and most OCR
+            return 0 if may_be_first and self._names_its_classes and "unk" not in first else last
+        if not others and not may_be_first:
+            others = [c for c, t in enumerate(tokens) if t is None or (c, t) == (last, "_")]
+        if others and (not may_be_first or ("unk" in first.lower() and others[0] > 3)):
+            if len(others) > 1:
+                raise ValueError(
+                    f"the blank could be class {others[0]} or {others[1]}: pass blank= to say which"
+                )
+            return others[0]
+        if others:
+            advice = f"If it is {tokens[others[0]]!r}, pass blank={others[0]}; if not, blank=0"
+            warn(f"class 0, {first!r}, is taken for the blank. {advice}")
+        elif not may_be_first:
+            warn(f"no token is named as a blank is, so {first!r} is taken for it: pass blank=")
+        return 0
+
+    @functools.cached_property
+    def subword_mark(self) -> str | None:
+        """The mark that over a tenth of the tokens start with, if there is one."""
+        counts = {
+            mark: sum(token.startswith(mark) and token != mark for token in self._plain)
+            for mark in _SEPARATORS
+        }
+        mark = max(counts, key=counts.__getitem__)
+        return mark if counts[mark] > len(self._plain) / 10 else None
+
+    def _usual_separator(self) -> str | None:
+        return self.subword_mark or next(filter(self._uses, _SEPARATORS), None)
+
+    def advice_on_separator(self) -> str | None:
+        """What to pass, if the separator that was given is another vocabulary's."""
+        if self._uses(self.separator) or not (usual := self._usual_separator()):
+            return None
+        return f"No token starts with {self.separator!r}: pass separator={usual!r}."
+
+    def _uses(self, separator: str) -> bool:
+        """Whether some token is or starts with it. Ġ alone is a letter of Maltese."""
+        found = {token for token in self.tokens if token and token.startswith(separator)}
+        return bool(found - {BYTE_LEVEL} if "ġ" in self._plain and len(self) < 256 else found)
+
+    def _choose_separator(self) -> str:
+        if not self.subword_mark and {"|", " "} <= set(self._plain):
+            if {"{", "}"} <= set(self._plain):  # It has all of ASCII, so the bar is only a sign.
+                return " "
+            warn("the vocabulary has both '|' and ' ', and '|' divides its words: pass separator=")
+        return self._usual_separator() or "|"
+
+    @functools.cached_property
+    def is_unspaced(self) -> bool:
+        """Whether most tokens are of a script that is written without spaces."""
+        return sum(is_unspaced(token[-1]) for token in self._plain) > len(self._plain) / 2
+
+    @functools.cached_property
+    def _is_byte_level(self) -> bool:
+        """Whether its characters stand for bytes: then some are a character's later bytes."""
+        characters = set("".join(self._plain))
+        if self.separator != BYTE_LEVEL or not characters <= _BYTE_OF.keys():
+            return False
+        high = [_BYTE_OF[c] for c in characters if _BYTE_OF[c] >= 0x80]
+        return min(high, default=0) < 0xC0
+
+    def _read(self, token: str) -> tuple[bytes, bool]:
+        """A token's piece, and whether it begins a word."""
+        begins = token.startswith(self.separator) != (self.separator == WORDPIECE)
+        text = token.removeprefix(self.separator)
+        if not self.separator and self.is_unspaced:  # A separator must not come out as a word.
+            text = text.lstrip(f"| {SENTENCEPIECE}")
+        if byte := _BYTE.fullmatch(text):
+            piece = bytes.fromhex(byte[1])
+        elif self._is_byte_level and not _is_marker(text):
+            piece = bytes(_BYTE_OF[character] for character in text)
+        else:
+            return text.encode(errors="replace"), begins and bool(token or not self.separator)
+        continues_character = piece[:1] and 0x80 <= piece[0] < 0xC0 and text == token
+        return piece.lstrip(), piece[:1].isspace() or (begins and not continues_character)
+
+
+def _is_marker(token: str) -> bool:
+    return token[:1] in "<[" and bool(_MARKER.fullmatch(token)) and not _BYTE.fullmatch(token)
+
+
+def _is_named(name: str, token: str | None) -> bool:
+    return token is not None and re.fullmatch(name, token) is not None
 
 
 def _tokens(vocabulary: Any) -> tuple[str | None, ...]:

@@ -152,7 +152,7 @@ def test_a_class_without_a_token_spells_nothing():
 )
 def test_a_model_that_does_not_fit_the_vocabulary_is_warned_of(vocabulary, advice, model):
     with pytest.warns(UserWarning, match=f"model.arpa: almost none .* {advice}") as caught:
-        BeamDecoder(vocabulary, model)
+        BeamDecoder(vocabulary, model, separator="|")
     assert caught[0].filename == __file__
 
 

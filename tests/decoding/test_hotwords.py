@@ -47,7 +47,7 @@ def test_where_each_token_is_a_word_a_hotword_is_a_run_of_them():
 
 def test_a_separator_that_would_hide_every_hotword_is_warned_of():
     with pytest.warns(UserWarning, match="hotwords count only as whole .* pass separator=' '"):
-        BeamDecoder("_ AB", hotwords=["AB"])
+        BeamDecoder("_ AB", separator="|", hotwords=["AB"])
 
 
 def test_names_are_found_in_noisy_speech_and_the_rest_is_no_worse(noisy):

@@ -17,6 +17,9 @@ HERE = Path(__file__).parent
 RELEASES = ["8fcb612", "892438c"]
 SIGNATURES = {name: json.loads((HERE / name / "signatures.json").read_text()) for name in RELEASES}
 NEEDS = {"torch": "torch", "jax": "jax", "paddle": "paddle", "plot": "matplotlib"}
+# Where a call has a vocabulary, these defaults became None, which means the same wherever they were
+# right. tests/text/test_vocabulary.py holds it to that.
+WORKED_OUT = {("blank", "0"), ("separator", "'|'"), ("frame_seconds", "1.0")}
 SCORES = np.log(np.array([[1, 8, 1], [8, 1, 1], [1, 1, 8], [1, 2, 7]]) / 10)
 
 each_release = pytest.mark.parametrize("release", RELEASES)
@@ -39,7 +42,8 @@ def assert_takes_the_same_calls(released, today, what):
     defaults = {name: default for name, _, default in today}
     for name, _, default in released:
         assert name in defaults, what
-        assert default in (None, defaults.pop(name)), what
+        now = defaults.pop(name)
+        assert default in (None, now) or (now == "None" and (name, default) in WORKED_OUT), what
     is_variadic = {name for name, kind, _ in today if kind.startswith("VAR")}
     assert {name for name, default in defaults.items() if default is None} <= is_variadic, what
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import ctc_op
-from ctc_op.text.align import align_text
+from ctc_op import align_text
 
 FRAME_SECONDS = 0.02
 NUMBERS = ["1842", "7", "$20", "3.5", "60%"]

@@ -7,8 +7,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from ctc_op import forced_align
-from ctc_op.text.align import align_text
+from ctc_op import align_text, forced_align
 from tests.text.damage import DAMAGE, SENTENCE_DAMAGE, Tally, load_clips, try_damage
 
 LETTERS = ["<pad>", "<unk>", *"|'ABCDEFGHIJKLMNOPQRSTUVWXYZ"]
@@ -205,7 +204,11 @@ def test_without_speech_nothing_is_spoken(frames):
         ({"text": ["hi"]}, TypeError, "text must be a string"),
         ({"text": "hi" * 2**19 + "h", "encode": lambda w: [9] * len(w)}, ValueError, "text.*limit"),
         ({"vocabulary": LETTERS[1:]}, ValueError, "29 tokens, but the scores have 30"),
-        ({"vocabulary": ["▁" + t for t in LETTERS]}, ValueError, "pass separator='▁'"),
+        (
+            {"vocabulary": ["▁" + t for t in LETTERS], "separator": "|"},
+            ValueError,
+            "pass separator='▁'",
+        ),
         ({"blank": 30}, ValueError, "blank"),
         ({"frame_seconds": 0}, ValueError, "frame_seconds"),
         ({"encode": list}, TypeError, "encode must return classes"),

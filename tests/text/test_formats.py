@@ -11,8 +11,8 @@ import srt
 import webvtt
 from praatio import textgrid
 
-from ctc_op.text.align import align_text
-from ctc_op.text.formats import FORMATS
+from ctc_op import align_text
+from ctc_op.text.transcript import FORMATS
 from tests.text.test_align import LETTERS, said
 
 AWKWARD = 'He said "café" --> x < y & z &lt; "".\r\n\r\n\r\nThen \u2014 1842'

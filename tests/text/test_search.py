@@ -7,7 +7,7 @@ import pytest
 from ctc_op._core.inputs import make_batch
 from ctc_op._core.options import make_options
 from ctc_op._core.views import view_of
-from ctc_op.text.search import IN_BLANK, IN_GAP, IN_LABEL, Costs, best_path
+from ctc_op.alignment.search import IN_BLANK, IN_GAP, IN_LABEL, Costs, best_path
 
 SILENT = [1]
 

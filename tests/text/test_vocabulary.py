@@ -19,7 +19,7 @@ from ctc_op.text.vocabulary import Vocabulary
 )
 def test_every_form_reads_the_same(given):
     vocabulary = Vocabulary(given)
-    assert vocabulary.texts == ("-", "", "a", "b")
+    assert vocabulary.pieces == (b"-", b"", b"a", b"b")
     assert vocabulary.begins_word == (False, True, False, False)
 
 
@@ -79,10 +79,10 @@ def test_a_bad_vocabulary_is_explained(given, error, pattern):
 )
 def test_it_must_fit_the_scores(given, blank, fits):
     if fits:
-        Vocabulary(given).check_fits(3, blank)
+        assert Vocabulary(given, blank=blank).blank_of(3) == blank
     else:
         with pytest.raises(ValueError, match="but the scores have 3 classes"):
-            Vocabulary(given).check_fits(3, blank)
+            Vocabulary(given, blank=blank).blank_of(3)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from ctc_op._core.arrays import Array
-from ctc_op.text.search import IN_GAP, IN_LABEL, Item, Path
+from ctc_op.alignment.search import IN_GAP, IN_LABEL, Item, Path
 
 
 def place_wildcards(items: list[Item], places: Array, path: Path) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import math
 
@@ -9,18 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctc_op._core.call import check
-from ctc_op._core.diagnostics import warn
-from ctc_op._core.inputs import Names, as_scores, make_batch, unlabelled_batch
-from ctc_op._core.options import make_options
+from ctc_op._core.inputs import Names, as_scores, make_batch
 from ctc_op._core.views import view_of
-from ctc_op.alignment import check_frame_seconds
-from ctc_op.text.cues import width
-from ctc_op.text.result import TextAlignment, TextWord
-from ctc_op.text.search import IN_GAP, IN_LABEL, Costs, Item, Path, best_path
+from ctc_op._pairing import batch_for
+from ctc_op._warnings import warn
+from ctc_op.alignment.search import IN_GAP, IN_LABEL, Costs, Item, Path, best_path
+from ctc_op.alignment.wildcards import place_wildcards
+from ctc_op.text.letters import width
 from ctc_op.text.sentences import ends_sentence, is_abbreviation, line_breaks
 from ctc_op.text.spelling import Encode, Part, Speller
+from ctc_op.text.transcript import TextAlignment
 from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
-from ctc_op.text.wildcards import place_wildcards
+from ctc_op.text.words import TextWord, seconds_per_frame
 
 _SKIP_COST_PER_CHARACTER = 0.1
 # Texts and recordings mostly part ways between sentences. These nats settle the close calls, such
@@ -33,9 +34,9 @@ def align_text(
     text: str,
     vocabulary: VocabularyLike,
     *,
-    blank: int = 0,
-    separator: str = "|",
-    frame_seconds: float = 1.0,
+    blank: int | None = None,
+    separator: str | None = None,
+    frame_seconds: float | None = None,
     from_logits: bool = True,
     encode: Encode | None = None,
 ) -> TextAlignment:
@@ -57,13 +58,18 @@ def align_text(
         raise ValueError(f"logits must be one utterance, [T, A], but its shape is {scores.shape}")
     if not isinstance(text, str):
         raise TypeError(f"text must be a string, not a {type(text).__name__}")
-    check_frame_seconds(frame_seconds)
-    view, options = view_of(scores), make_options(blank=blank, from_logits=from_logits)
-    check(unlabelled_batch(view, None, options))
-    blank = options.blank % scores.shape[1]
+    seconds = seconds_per_frame(frame_seconds)
+    tokens = Vocabulary(vocabulary, separator, blank)
+    check(batch := batch_for(tokens, scores, from_logits=from_logits))
+    view, options, blank = view_of(scores), batch.options, batch.options.blank
 
-    speller = Speller(Vocabulary(vocabulary, separator), scores.shape[1], blank, encode)
-    pieces = list(speller.pieces(text))
+    if (mark := tokens.subword_mark) and (tokens.advice_on_separator() or not tokens.separator):
+        raise ValueError(  # Most tokens would be out of reach, and the times merely poor.
+            f"separator is {separator!r}, but the vocabulary marks words with {mark!r}; "
+            f"pass separator={mark!r}"
+        )
+    speller = Speller(tokens, scores.shape[1], encode)
+    pieces = list(speller.words(text))
     items = _items(text, pieces, speller)
     spellings = [item.part.labels or (blank,) for item in items]  # The blank is the wildcard.
     places = np.cumsum([0, *map(len, spellings)])
@@ -79,7 +85,9 @@ def align_text(
     for item, (first, last) in zip(items, itertools.pairwise(edges), strict=True):
         item.frames = on_labels[first:last]
     place_wildcards(items, places, path)
-    return _result(text, pieces, items, path, float(frame_seconds))
+    classes = np.where(path.states == IN_LABEL, np.append(labels, blank)[path.places], blank)
+    found = _result(text, pieces, items, path, seconds)
+    return dataclasses.replace(found, frame_seconds=frame_seconds, path=classes)
 
 
 def _items(text: str, pieces: list[tuple[int, str]], speller: Speller) -> list[Item]:
@@ -87,7 +95,7 @@ def _items(text: str, pieces: list[tuple[int, str]], speller: Speller) -> list[I
     for index, (offset, piece) in enumerate(pieces):
         if not (parts := speller.parts(piece)):
             continue
-        if not speller.has_full_stop:  # Such a model hears "Mr." as MISTER.
+        if not speller.alphabet.has("."):  # Such a model hears "Mr." as MISTER.
             parts = tuple(Part(p.text, ()) if is_abbreviation(p.text) else p for p in parts)
         toll = _BETWEEN_SENTENCES
         if items:

@@ -1,4 +1,4 @@
-"""Reading a single path out of the scores."""
+"""The best path of known labels, and the best path of all."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from ctc_op._core.diagnostics import warn_infeasible
 from ctc_op._core.inputs import as_scores, make_batch, unlabelled_batch
 from ctc_op._core.library import lib
 from ctc_op._core.options import make_options
+from ctc_op._core.probabilities import warn_of_probabilities
 from ctc_op._core.views import view_of
 from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
+from ctc_op.text.words import Word, seconds_per_frame
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-__all__ = ["Alignment", "Span", "Word", "forced_align", "greedy_decode"]
 
 
 class Span(NamedTuple):
@@ -31,15 +31,6 @@ class Span(NamedTuple):
     label: int
     start: int
     end: int
-    confidence: float
-
-
-class Word(NamedTuple):
-    """A word, when it starts and ends, and its labels' mean probability over their frames."""
-
-    text: str
-    start: float
-    end: float
     confidence: float
 
 
@@ -65,39 +56,37 @@ class Alignment:
     @functools.cached_property
     def spans(self) -> list[Span]:
         """A span for each label, in order."""
-        starts, ends = _label_runs(self.path, self._blank)
+        starts, ends = label_runs(self.path, self._blank)
         on_labels = np.exp(np.where(self.path == self._blank, -np.inf, self._log_probabilities))
         confidences = np.add.reduceat(on_labels, starts) / (ends - starts)
         columns = self.path[starts], starts, ends, confidences
         return list(map(Span, *(column.tolist() for column in columns)))
 
     def words(
-        self, vocabulary: VocabularyLike, *, separator: str = "|", frame_seconds: float = 1.0
+        self,
+        vocabulary: VocabularyLike,
+        *,
+        separator: str | None = None,
+        frame_seconds: float = 1.0,
     ) -> list[Word]:
         """The spans grouped into words, with times in seconds.
 
         Args:
             vocabulary: each class's token, or a mapping from token to class as `get_vocab()` gives.
-            separator: a token that is or starts with this begins a new word, so "|", " " and
-                SentencePiece's word mark all work. With "", each token is a word. With "##", as in
-                WordPiece, the mark continues a word.
+            separator: what marks the start of a word. By default it is worked out.
             frame_seconds: how long a frame lasts; 0.02 for wav2vec2. By default times are frames.
         """
-        check_frame_seconds(frame_seconds)
+        seconds = seconds_per_frame(frame_seconds)
         words = Vocabulary(vocabulary, separator).words([span.label for span in self.spans])
-        return [
-            _word(text, [self.spans[i] for i in pieces], frame_seconds) for text, pieces in words
-        ]
+        return [_word(text, [self.spans[i] for i in pieces], seconds) for text, pieces in words]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Alignment, (self.path, self.score, self._log_probabilities, self._blank)
 
     def __repr__(self) -> str:
         return (
             f"Alignment({len(self.path)} frames, {len(self.spans)} spans, score={self.score:.6g})"
         )
-
-
-def check_frame_seconds(frame_seconds: float) -> None:
-    if not 0 < frame_seconds < math.inf:
-        raise ValueError(f"frame_seconds must be positive, not {frame_seconds}")
 
 
 def _word(text: str, spans: list[Span], frame_seconds: float) -> Word:
@@ -106,14 +95,14 @@ def _word(text: str, spans: list[Span], frame_seconds: float) -> Word:
     return Word(text, start, end, float(confidence))
 
 
-class _Layout(TypedDict, total=False):
+class _GreedyKeywords(TypedDict, total=False):
     blank: int
     batch_first: bool
-
-
-class _Keywords(_Layout, total=False):
-    from_logits: bool
     threads: int | None
+
+
+class _Keywords(_GreedyKeywords, total=False):
+    from_logits: bool
 
 
 @overload
@@ -161,6 +150,7 @@ def forced_align(
     scores = as_scores(logits)
     options = make_options(blank=blank, batch_first=batch_first, from_logits=from_logits)
     batch = make_batch(view_of(scores), labels, input_lengths, label_lengths, options)
+    warn_of_probabilities(scores, batch_first)
     best, log_probabilities, outcomes = paths.align(batch, with_threads(threads))
     blank, frame_counts = options.blank % scores.shape[-1], batch.all_frame_counts().tolist()
 
@@ -183,19 +173,19 @@ def forced_align(
 def greedy_decode(
     logits: OneUtterance,
     input_lengths: ArrayLike | None = ...,
-    **options: Unpack[_Layout],
+    **options: Unpack[_GreedyKeywords],
 ) -> Array: ...
 @overload
 def greedy_decode(
     logits: ManyUtterances,
     input_lengths: ArrayLike | None = ...,
-    **options: Unpack[_Layout],
+    **options: Unpack[_GreedyKeywords],
 ) -> list[Array]: ...
 @overload
 def greedy_decode(
     logits: ArrayLike,
     input_lengths: ArrayLike | None = ...,
-    **options: Unpack[_Layout],
+    **options: Unpack[_GreedyKeywords],
 ) -> list[Array] | Array: ...
 def greedy_decode(
     logits: ArrayLike,
@@ -203,6 +193,7 @@ def greedy_decode(
     *,
     blank: int = 0,
     batch_first: bool = False,
+    threads: int | None = None,
 ) -> list[Array] | Array:
     """Each utterance's likeliest class per frame, with repeats merged and blanks dropped.
 
@@ -212,11 +203,11 @@ def greedy_decode(
     scores = as_scores(logits)
     options = make_options(blank=blank, batch_first=batch_first)
     batch = unlabelled_batch(view_of(scores), input_lengths, options)
-    readings = paths.greedy(batch)
-    return readings if scores.ndim == 3 else readings[0]
+    labels = paths.greedy(batch, with_threads(threads))
+    return labels if scores.ndim == 3 else labels[0]
 
 
-def _label_runs(path: Array, blank: int) -> tuple[Array, Array]:
+def label_runs(path: Array, blank: int) -> tuple[Array, Array]:
     """The first frame of each label in `path`, and the frame after its last."""
     edges = np.flatnonzero(np.diff(path, prepend=-1, append=-1))
     is_label = path[edges[:-1]] != blank

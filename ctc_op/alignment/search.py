@@ -11,12 +11,11 @@ import numpy as np
 from ctc_op._core.arrays import Array
 from ctc_op._core.call import Call
 from ctc_op._core.inputs import Batch
-from ctc_op._core.library import declare, lib
+from ctc_op._core.library import lib
 from ctc_op._core.structs import struct_maker
 from ctc_op._core.views import address_of
 from ctc_op.text.spelling import Part
 
-declare("text")
 IN_BLANK, IN_GAP, IN_LABEL = lib.CTC_OP_IN_BLANK, lib.CTC_OP_IN_GAP, lib.CTC_OP_IN_LABEL
 _new_text, _new_results = struct_maker("ctc_op_text"), struct_maker("ctc_op_text_results")
 

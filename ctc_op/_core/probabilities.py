@@ -5,9 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from ctc_op._core.arrays import Array, as_numbers
-from ctc_op._core.diagnostics import warn
+from ctc_op._core.diagnostics import UnnormalizedWarning
+from ctc_op._warnings import warn
 
 _FRAMES = 4  # fewer could sum to 1 by chance
+
+
+class _ProbabilitiesWarning(UnnormalizedWarning, UserWarning):
+    """The loss's warning for this mistake, which filters for any UserWarning catch too."""
+
+
+def first_utterance(scores: Array, batch_first: bool) -> Array:
+    """[T, A], of scores that are not empty."""
+    return scores if scores.ndim == 2 else scores[0] if batch_first else scores[:, 0]
 
 
 def are_probabilities(scores: Array) -> bool:
@@ -20,14 +30,13 @@ def warn_of_probabilities(scores: Array, batch_first: bool) -> None:
     """Look at the start of the first utterance. One-hot frames pass, as made-up logits."""
     if not scores.size:
         return
-    if scores.ndim == 3:
-        scores = scores[0] if batch_first else scores[:, 0]
+    scores = first_utterance(scores, batch_first)
     if len(scores) < _FRAMES or not all(0 <= x <= 1 for x in as_numbers(scores[0, :4]).tolist()):
         return
     start = as_numbers(scores[:_FRAMES])
     if are_probabilities(start) and np.count_nonzero(start) > _FRAMES:
         warn(
-            "logits seems to hold probabilities, since its frames sum to 1. The decoder takes "
+            "logits seems to hold probabilities, since its frames sum to 1. ctc-op takes "
             "logits or log-probabilities, and will misread these: pass their logarithm",
-            UserWarning,
+            _ProbabilitiesWarning,
         )

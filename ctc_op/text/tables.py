@@ -1,0 +1,65 @@
+"""Files that list each word with its times. In each, the user's text stays text."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from ctc_op.text.cues import Stretches, visible
+from ctc_op.text.words import TextWord, spoken
+
+
+def ctm(name: str, words: Sequence[TextWord]) -> Iterator[str]:
+    recording = re.sub(r"\s|^;", "_", name)  # Spaces separate fields, and ;; starts a comment.
+    for start, end, word in spoken(words):
+        times = f"{start:.3f} {end - start:.3f}"
+        yield f"{recording} 1 {times} {visible(word.text)} {word.confidence:.3f}"
+
+
+def text_grid(
+    words: Sequence[TextWord], untranscribed: Stretches, duration: float
+) -> Iterator[str]:
+    """Praat's long text format."""
+    said = [(start, end, visible(word.text)) for start, end, word in spoken(words)]
+    tiers = {"words": said, "untranscribed": [(*s, "speech") for s in untranscribed]}
+    duration = duration or 0.001  # Praat refuses an empty span.
+    span = ["xmin = 0", f"xmax = {duration:.6f}"]
+    yield from ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *span]
+    yield from ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
+    for number, (tier, marked) in enumerate(tiers.items(), 1):
+        intervals = list(_without_holes(marked, duration))
+        yield f"    item [{number}]:"
+        for line in ['class = "IntervalTier"', f'name = "{tier}"', *span]:
+            yield f"        {line}"
+        yield f"        intervals: size = {len(intervals)}"
+        for index, (start, end, text) in enumerate(intervals, 1):
+            quoted = text.replace('"', '""')
+            yield f"        intervals [{index}]:"
+            for line in [f"xmin = {start:.6f}", f"xmax = {end:.6f}", f'text = "{quoted}"']:
+                yield f"            {line}"
+
+
+def _without_holes(
+    intervals: list[tuple[float, float, str]], duration: float
+) -> Iterator[tuple[float, float, str]]:
+    reached = 0.0
+    for start, end, text in intervals:
+        if start > reached:
+            yield reached, start, ""
+        yield start, end, text
+        reached = end
+    if duration > reached:
+        yield reached, duration, ""
+
+
+def as_json(
+    text: str, words: Sequence[TextWord], untranscribed: Stretches, duration: float
+) -> Iterator[str]:
+    content = {
+        "text": text,
+        "duration": duration,
+        "words": [word._asdict() for word in words],
+        "untranscribed": untranscribed,
+    }
+    yield json.dumps(content, ensure_ascii=False, indent=1)

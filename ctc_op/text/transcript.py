@@ -1,0 +1,95 @@
+"""A text with the times of its words and lines: the one result that can be saved."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ctc_op._warnings import warn
+from ctc_op.text import subtitles, tables
+from ctc_op.text.cues import make_cues
+from ctc_op.text.files import write_whole
+from ctc_op.text.sentences import typed_lines
+from ctc_op.text.words import TextLine, TextWord, spoken
+
+FORMATS = (".srt", ".vtt", ".ctm", ".TextGrid", ".json")
+
+
+@dataclass(frozen=True, repr=False)
+class TextAlignment:
+    """A text, its words' times, and where it differs from the speech.
+
+    Attributes:
+        text: as it was given.
+        words: all of its words, in order.
+        unspoken: those of them that have something to pronounce and were not said.
+        untranscribed: the start and end of each stretch of speech that the text does not cover.
+        duration: the recording's.
+        frame_seconds: how long a frame lasts, or None if the times are in frames.
+        path: from `align_text`, the class of the text's label in each frame, or else the blank.
+        line_confidences: those of `lines`. Without them a line has that of its least sure word.
+    """
+
+    text: str
+    words: list[TextWord]
+    unspoken: list[TextWord]
+    untranscribed: list[tuple[float, float]]
+    duration: float
+    frame_seconds: float | None = field(default=1.0, compare=False)
+    path: NDArray[Any] | None = field(default=None, compare=False)
+    line_confidences: Sequence[float] = field(default=(), compare=False)
+
+    @functools.cached_property
+    def lines(self) -> list[TextLine]:
+        """Each line of the text that is not empty, with its times and confidence."""
+        lines: list[TextLine] = []
+        offsets = [word.offset for word in self.words]
+        for offset, text in typed_lines(self.text):
+            first, last = (bisect.bisect_left(offsets, at) for at in (offset, offset + len(text)))
+            if not (said := list(spoken(self.words[first:last]))):
+                lines.append(TextLine(text, None, None, 0.0))
+                continue
+            known = self.line_confidences[len(lines) : len(lines) + 1]
+            confidence = min(known or [word.confidence for *_, word in said])
+            lines.append(TextLine(text, said[0][0], said[-1][1], confidence))
+        return lines
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .srt, .vtt, .ctm, .TextGrid or .json file. If that fails, `path` is untouched."""
+        path = Path(path)
+        if self.frame_seconds is None and format_of(path) != ".json":
+            warn(f"{path} takes each frame for a second: pass frame_seconds, 0.02 for wav2vec2")
+        write_whole(path, "".join(f"{line}\n" for line in self._content(path)).encode())
+
+    def _content(self, path: Path) -> Iterator[str]:
+        match format_of(path):
+            case ".srt" | ".vtt" as extension:
+                cues = make_cues(self.text, self.words, self.unspoken, self.untranscribed)
+                return subtitles.srt(cues) if extension == ".srt" else subtitles.vtt(cues)
+            case ".ctm":
+                return tables.ctm(path.stem, self.words)
+            case ".TextGrid":
+                return tables.text_grid(self.words, self.untranscribed, self.duration)
+            case _:
+                return tables.as_json(self.text, self.words, self.untranscribed, self.duration)
+
+    def __repr__(self) -> str:
+        return (
+            f"TextAlignment({len(self.words)} words, {len(self.unspoken)} unspoken, "
+            f"{len(self.untranscribed)} untranscribed stretches)"
+        )
+
+
+def format_of(path: Path) -> str:
+    """The one of FORMATS that the path ends in, in any letter case."""
+    for extension in FORMATS:
+        if path.suffix.lower() == extension.lower():
+            return extension
+    raise ValueError(f"{path} must end in one of {', '.join(FORMATS)}")

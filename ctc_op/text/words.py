@@ -1,0 +1,57 @@
+"""Words and lines with their times."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+
+class Word(NamedTuple):
+    """A word, when it starts and ends, and its labels' mean probability over their frames."""
+
+    text: str
+    start: float
+    end: float
+    confidence: float
+
+
+class TextWord(NamedTuple):
+    """A word as typed, where it is in the text, and when it is said.
+
+    `start` and `end` are None if it was not spoken, or has nothing to pronounce. `confidence` is
+    its labels' mean probability over their frames, and 0 without a time or a spelling.
+    """
+
+    text: str
+    offset: int
+    start: float | None
+    end: float | None
+    confidence: float
+
+
+class TextLine(NamedTuple):
+    """A line as typed, from the start of its first spoken word to the end of its last.
+
+    `confidence`, from 0 to 1, is for ranking: it is low if any part of the line fits badly. A line
+    of which nothing was spoken has no times, and a confidence of 0.
+    """
+
+    text: str
+    start: float | None
+    end: float | None
+    confidence: float
+
+
+def spoken(words: Iterable[TextWord]) -> Iterator[tuple[float, float, TextWord]]:
+    """The words that have times, each after its start and end."""
+    for word in words:
+        if word.start is not None and word.end is not None:
+            yield word.start, word.end, word
+
+
+def seconds_per_frame(frame_seconds: float | None) -> float:
+    """What frames are multiplied by. Without `frame_seconds`, times stay in frames."""
+    if frame_seconds is not None and not 0 < frame_seconds < math.inf:
+        raise ValueError(f"frame_seconds must be positive, not {frame_seconds}")
+    return 1.0 if frame_seconds is None else float(frame_seconds)
