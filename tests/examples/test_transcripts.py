@@ -1,6 +1,7 @@
 """From a transcript file, as people save it, to labels."""
 
 import importlib
+import itertools
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ LETTERS = "|'ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 @pytest.fixture(autouse=True)
 def examples(monkeypatch):
-    require("soundfile")
+    require("charset_normalizer")
     monkeypatch.syspath_prepend(ROOT / "examples")
 
 
@@ -62,9 +63,6 @@ def test_each_form_of_line_is_read(find, line):
         ('a.wav,"ten of\nclubs, she said"', {"a": "ten of clubs, she said"}),
         ("my clip,ten of clubs\nmy,five", {"my clip": "ten of clubs", "my": "five"}),
         ("a He lives in the U.S.A, she said", {"a": "He lives in the U.S.A, she said"}),
-        ("a either yes/no, she said\nno five", {"a": "either yes/no, she said", "no": "five"}),
-        ('a|"Ten.\nb|Five."', {"a": "Ten.", "b": 'Five."'}),
-        ('a|"Ten.\nunused-2|Five."', {"a": "Ten."}),
         ('a\t"Ten," she said\nb\tfive', {"a": "Ten, she said", "b": "five"}),
         ("a\t\tten\nlong-name\tfive", {"a": "ten", "long-name": "five"}),
         ("a.wav\t\tten of clubs", {"a": "ten of clubs"}),
@@ -76,18 +74,10 @@ def test_each_form_of_line_is_read(find, line):
         ('a.wav,"ask\nMr.Lee, she said"', {"a": "ask Mr.Lee, she said"}),
         ('a.wav,"in\n1842, she said"', {"a": "in 1842, she said"}),
         ('a|"ten of\nclubs"|', {"a": "ten of clubs"}),
-        ('a\t"Ten.\nunused\tFive."', {"a": "Ten."}),
-        ('a.wav,"Ten.\nunused.wav,Five."', {"a": "Ten."}),
-        ('a-1,"Ten.\na-20,Five."', {"a-1": "Ten."}),
-        ('a,"Ten.\nunused,"Five."', {"a": "Ten."}),
-        ('a,"Ten.\nThe end', {"a": "Ten."}),
-        (
-            "clips/a either yes/no, she said\nno five",
-            {"a": "either yes/no, she said", "no": "five"},
-        ),
-        ("A.wav is noisy\na ten", {"a": "ten"}),
+        ("a either yes/no, she said\rb five", {"a": "either yes/no, she said", "b": "five"}),
+        ('unused|"Ten.\na|Five."', {"a": 'Five."'}),
+        ('a,"ten\nb of clubs"\nb;five', {"a": "ten b of clubs", "b": "five"}),
         ("a,ten\n\ufeffb,five", {"a": "ten", "b": "five"}),
-        ("a ten\rA five", {"a": "ten", "A": "five"}),
         ("cafe\u0301,ten", {"caf\xe9": "ten"}),
     ],
 )
@@ -98,17 +88,23 @@ def test_the_recordings_names_settle_how_a_line_is_read(find, text, expected):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a five\na.wav,six\na.wav seven", "has 2 lines for a.wav"),
-        ("a,Ann,five", "line 1 of .* more than two columns for a"),
-        ("file,words,speaker\na.wav,,alice", "line 2 of .* more than two columns for a.wav"),
+        ("a five\na.wav,six\na.wav seven", "has 3 lines for a,"),
+        ("A.wav is noisy\na ten", "has 2 lines for a,"),
+        ('a|"Ten.\nunused | Five."', "a quote in line 1 runs on"),
+        ('a\t"Ten.\nunused\tFive."', "a quote in line 1 runs on"),
+        ('\na.wav,"Ten.\nunused.wav,Five."', "a quote in line 2 runs on"),
+        ('a,"Ten.\nunused,"Five."', "a quote in line 1 runs on"),
+        ('a,"Ten.\nThe end', "a quote in line 1 runs on"),
+        ("a,Ann,five", "line 1 has more than two columns for a"),
+        ("file,words,speaker\na.wav,,alice", "line 2 has more than two columns for a.wav"),
         ("a\t\talice\nb\tfive\tbob\nc\t\teve", "more than two columns for a"),
         ("file,speaker,text\na,alice,", "more than two columns for a"),
-        ("a.wav,,alice", "the second is empty"),
-        ("file\ttext\tspeaker\na\t\talice", "the second is empty"),
-        ("a\t\talice\nb\tfive\t", "the second is empty"),
+        ("a.wav,,alice", "more than two columns for a"),
+        ("file\ttext\tspeaker\na\t\talice", "more than two columns for a"),
+        ("a\t\talice\nb\tfive\t", "more than two columns for a"),
         ("a," + "x" * 200_000, "larger than field limit"),
     ],
-    ids=range(9),
+    ids=itertools.count(),
 )
 def test_an_ambiguous_line_is_named(find, text, message):
     with pytest.raises(ValueError, match=message):

@@ -94,17 +94,27 @@ def test_two_processes_give_the_gradients_of_one_on_the_whole_batch(example, fol
         PYTHONPATH=str(programs.ROOT),
     )
 
-    model, processor = example.load(str(folder / "model"))
+    model = example.Wav2Vec2ForCTC.from_pretrained(folder / "model")
+    model.freeze_feature_encoder()
+    processor = example.Wav2Vec2Processor.from_pretrained(folder / "model")
     batch = [
-        example.read_utterance(folder / f"{name}.wav", text, model, processor)
+        example.read_utterance(folder / f"{name}.wav", text, model.config, processor)
         for name, text in TRANSCRIPTS.items()
     ]
-    loss = example.share_of_loss(model, processor, batch)
+    loss = example.share_of_loss(model, processor, batch, model.config.pad_token_id)
     loss.backward()
     assert float(printed.split()[3]) == pytest.approx(loss.item(), abs=1e-4)
     for rank in range(2):
         gradients = torch.load(tmp_path / f"rank{rank}.pt")
         assert_same_gradients(gradients, [p.grad for p in model.parameters()])
+
+
+@pytest.mark.parametrize("add_adapter", [False, True])
+def test_the_frames_are_counted_as_the_model_gives_them(add_adapter, example, folder):
+    model = small_model(add_adapter=add_adapter).eval()
+    processor = example.Wav2Vec2Processor.from_pretrained(folder / "model")
+    samples, frames, _ = example.read_utterance(folder / "b.wav", "a", model.config, processor)
+    assert frames == model(torch.tensor(samples)[None]).logits.shape[1]
 
 
 def test_a_recording_with_nan_or_a_run_that_diverges_saves_no_model(example, folder, tmp_path):
@@ -126,7 +136,7 @@ def test_a_recording_with_nan_or_a_run_that_diverges_saves_no_model(example, fol
         ("a", ["a.wav"], r"a\.wav: the transcript has no words"),
         ("a 5", ["a.wav"], r"a\.wav: the model has no token for '5'"),
         ("a " + "o" * 14, ["a.wav"], r"a\.wav has 27 frames, but its transcript needs 28"),
-        ("z five", ["z.wav"], r"z\.wav: No such file"),
+        ("z five", ["z.wav"], r"No such file.*z\.wav"),
     ],
 )
 def test_unusable_input_is_named(example, folder, tmp_path, text, recordings, message):
