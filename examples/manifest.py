@@ -28,7 +28,8 @@ def find_transcripts(path: Path, audio: Sequence[Path], encoding: str | None = N
         if (other := named[key(file.name)]) != file:
             raise ValueError(f"{file} and {other} have the same name; rename one")
         if len(transcripts) != 1:
-            raise ValueError(f"{path} has {len(transcripts)} lines for {file.stem}, and needs one")
+            cause = f"{path} has {len(transcripts)} lines for {file.stem}"
+            raise ValueError(f"{cause}, but needs one, with the name first and then the transcript")
     return [found[file][0] for file in audio]
 
 

@@ -89,6 +89,7 @@ def test_the_recordings_names_settle_how_a_line_is_read(find, text, expected):
     ("text", "message"),
     [
         ("a five\na.wav,six\na.wav seven", "has 3 lines for a,"),
+        ("text,file\nten,a.wav", "has 0 lines for a, but needs one, with the name first"),
         ("A.wav is noisy\na ten", "has 2 lines for a,"),
         ('a|"Ten.\nunused | Five."', "a quote in line 1 runs on"),
         ('a\t"Ten.\nunused\tFive."', "a quote in line 1 runs on"),
