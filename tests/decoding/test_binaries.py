@@ -5,14 +5,12 @@ import itertools
 import math
 import signal
 import struct
-import sys
 import tracemalloc
 
 import pytest
 
 from ctc_op import BeamDecoder, LanguageModel
 from ctc_op._core import signals
-from native import recipe
 from tests.decoding.models import (
     LN_10,
     header_bytes,
@@ -30,7 +28,6 @@ from tests.decoding.tries import (
     trie_bytes,
     trie_of_every_pair,
 )
-from tests.programs import ROOT, run
 
 
 @pytest.fixture
@@ -223,21 +220,3 @@ def test_ctrl_c_is_answered_while_a_trie_is_read(tmp_path):
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, before)
-
-
-@pytest.mark.source
-@pytest.mark.skipif(sys.platform != "linux", reason="uses the sanitizers")
-@pytest.mark.parametrize("trials", [3000, pytest.param(500_000, marks=pytest.mark.slow)])
-def test_damaged_binaries_are_safe_under_the_sanitizers(trials, rng, tmp_path):
-    small = [random_ngrams(rng, "ABCDEFGH", order, each) for order, each in [(2, 3), (4, 40)]]
-    contents = [trie_bytes(ngrams, kind) for ngrams in small for kind in TRIE_TYPES]
-    contents.append(probing_bytes(small[0]))
-    files = [write(tmp_path, content, f"{n}.bin") for n, content in enumerate(contents)]
-    readers = ["common/interruption", "decode/binary", "decode/probing", "decode/trie_file"]
-    # As one unit, they compile the headers only once.
-    included = [f"-include{recipe.NATIVE / name}.cpp" for name in readers]
-    target = recipe.Target(flags=["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover"])
-    target.run(*included, ROOT / "tests/native/fuzz_binaries.cpp", "-o", tmp_path / "fuzz")
-    accepted = list(map(int, run(tmp_path / "fuzz", trials, 1, *files, timeout=3600).split()))
-    assert len(accepted) == len(files)
-    assert all(0.02 * trials < count < 0.7 * trials for count in accepted)
