@@ -1,4 +1,4 @@
-"""pyctcdecode's interface on `ctc_op.BeamDecoder`. docs/decoding.md lists the differences."""
+"""pyctcdecode's interface on `ctc_op.BeamDecoder`. docs/pyctcdecode.md lists the differences."""
 
 from __future__ import annotations
 
@@ -8,34 +8,39 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Iterable
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctc_op._core.arrays import as_numbers
-from ctc_op._core.diagnostics import warn
+from ctc_op._core.arrays import as_array, as_numbers
 from ctc_op._core.inputs import as_scores
 from ctc_op._core.library import lib
 from ctc_op._core.probabilities import are_probabilities
+from ctc_op._warnings import warn
 from ctc_op.decoding import BeamDecoder, Hypothesis, LanguageModel
 from ctc_op.decoding.settings import as_number, as_weight
 from ctc_op.text.spelling import Speller
-from ctc_op.text.vocabulary import WORDPIECE, Vocabulary
+from ctc_op.text.vocabulary import SENTENCEPIECE, WORDPIECE, Vocabulary, VocabularyLike
 
 __all__ = ["BeamSearchDecoderCTC", "build_ctcdecoder"]
 
-_MARK, _UNKNOWN = "\N{LOWER ONE EIGHTH BLOCK}", "\N{DOUBLE QUESTION MARK}"
+_MARK, _UNKNOWN = SENTENCEPIECE, "\N{DOUBLE QUESTION MARK}"
+_MODEL_NAME = r"[^.].*\.(arpa|bin|binary)"  # pyctcdecode takes no other
+_ATTRS = {"alpha": float, "beta": float, "unk_score_offset": float, "score_boundary": bool}
 _KINDS = {list: "a list", bool: "true or false", float: "a number"}
-_Result = TypeVar("_Result")
 WordFrames = list[tuple[str, tuple[int, int]]]
+Beam = tuple[str, WordFrames, float, float]  # the text, its words, the logit score, the whole score
 
 
 class _Weights(NamedTuple):
-    """Named as in a folder's attrs.json."""
+    """Released pickles name this class."""
 
     alpha: float = 0.5
     beta: float = 1.5
@@ -55,32 +60,16 @@ class _Weights(NamedTuple):
         }
 
 
-class _Beam(NamedTuple):
-    """All the hypotheses with one text."""
-
-    best: Hypothesis
-    logit_score: float
-
-    @property
-    def lm_score(self) -> float:
-        return self.best.score - self.best.ctc_score + self.logit_score
-
-    @property
-    def word_frames(self) -> WordFrames:
-        return [(word.text, (int(word.start), int(word.end))) for word in self.best.words]
-
-
 class BeamSearchDecoderCTC:
-    """Make one with `build_ctcdecoder` or `load_from_dir`."""
+    """Make one with `build_ctcdecoder`, `load_from_dir` or `load_from_hf_hub`."""
 
     def __init__(
-        self, labels: list[str], is_bpe: bool, model: LanguageModel | None, weights: _Weights
+        self, labels: list[str], is_bpe: bool, model: LanguageModel | None, weights: Iterable[Any]
     ) -> None:
-        self._labels = [label[:1] + label[1:].removesuffix(_MARK) for label in labels]
-        self._separator = _MARK if is_bpe else " "
-        self._model, self._weights = model, weights
+        self._labels, self._separator = list(labels), _MARK if is_bpe else " "
+        self._model, self._weights = model, _Weights(*weights)
         self._last: tuple[Any, BeamDecoder] | None = None
-        self._decoder(100, -10.0, -5.0, None, 10.0)  # to refuse bad settings now
+        self._search(100, -10.0, -5.0, None, 10.0)  # to refuse bad settings now
 
     @classmethod
     def load_from_dir(
@@ -93,13 +82,39 @@ class BeamSearchDecoderCTC:
             raise ValueError(f'{path}: "labels" must be a list that has the blank, ""')
         if not (folder := Path(filepath, "language_model")).exists():
             return cls(labels, is_bpe, None, _Weights())
-        kinds = {name: type(default) for name, default in _Weights()._asdict().items()}
-        weights = _Weights(*_read_json(folder / "attrs.json", **kinds))
-        models = [path for path in sorted(folder.iterdir()) if _is_model(path.name)]
-        if len(models) != 1:
-            names = [path.name for path in models]
+        weights = _read_json(folder / "attrs.json", **_ATTRS)
+        names = [n for n in os.listdir(folder) if re.fullmatch(rf"(?i){_MODEL_NAME}(\.gz)?", n)]
+        if len(names) != 1:
             raise ValueError(f"{folder} must hold one .arpa, .bin or .binary file, but has {names}")
-        return cls(labels, is_bpe, LanguageModel(models[0]), weights)
+        return cls(labels, is_bpe, LanguageModel(folder / names[0]), weights)
+
+    @classmethod
+    def load_from_hf_hub(
+        cls, model_id: str, cache_dir: str | Path | None = None, **kwargs: Any
+    ) -> BeamSearchDecoderCTC:
+        """From a repository on Hugging Face. `kwargs` go to huggingface_hub's snapshot_download."""
+        from huggingface_hub import snapshot_download
+
+        kwargs.setdefault("allow_patterns", ["alphabet.json", "language_model/*"])
+        return cls.load_from_dir(snapshot_download(model_id, cache_dir=cache_dir, **kwargs))
+
+    def save_to_dir(self, filepath: str | os.PathLike[str]) -> None:
+        """Save it, with a copy of its model, so that pyctcdecode can load it too."""
+        if (folder := Path(filepath, "language_model")).exists():
+            raise FileExistsError(f"{folder} exists; remove it, or save to another folder")
+        os.makedirs(filepath, exist_ok=True)
+        # All is written aside first, so that a full disk leaves no part of a decoder.
+        with tempfile.TemporaryDirectory(prefix=".", dir=filepath) as aside:
+            alphabet = {"labels": self._labels, "is_bpe": self._separator == _MARK}
+            Path(aside, "alphabet.json").write_text(json.dumps(alphabet))
+            if self._model:
+                _save_model(self._model, self._weights, Path(aside, folder.name))
+            for name in os.listdir(aside):
+                os.replace(Path(aside, name), Path(filepath, name))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        is_bpe = self._separator == _MARK
+        return type(self), (self._labels, is_bpe, self._model, tuple(self._weights))
 
     def reset_params(
         self,
@@ -130,7 +145,7 @@ class BeamSearchDecoderCTC:
         """The best text of [T, A] logits, log-probabilities or probabilities."""
         _refuse_state(lm_start_state)
         search = self._search(beam_width, beam_prune_logp, token_min_logp, hotwords, hotword_weight)
-        return search(logits)[0].best.text
+        return next(search(logits))[0]
 
     def decode_beams(
         self,
@@ -146,9 +161,7 @@ class BeamSearchDecoderCTC:
         """Best first: the text, None, each word's frames, the logit score and the whole score."""
         _refuse_state(lm_start_state)
         search = self._search(beam_width, beam_prune_logp, token_min_logp, hotwords, hotword_weight)
-        return [
-            (b.best.text, None, b.word_frames, b.logit_score, b.lm_score) for b in search(logits)
-        ]
+        return [(beam[0], None, *beam[1:]) for beam in search(logits)]
 
     def decode_batch(
         self,
@@ -162,7 +175,7 @@ class BeamSearchDecoderCTC:
     ) -> list[str]:
         """`decode` for each utterance. Threads do the work, so `pool` may be None."""
         search = self._search(beam_width, beam_prune_logp, token_min_logp, hotwords, hotword_weight)
-        return _on_threads(lambda logits: search(logits)[0].best.text, logits_list)
+        return _on_threads(lambda logits: next(search(logits))[0], logits_list)
 
     def decode_beams_batch(
         self,
@@ -174,52 +187,35 @@ class BeamSearchDecoderCTC:
         prune_history: bool = False,
         hotwords: Iterable[str] | None = None,
         hotword_weight: float = 10.0,
-    ) -> list[list[tuple[str, WordFrames, float, float]]]:
+    ) -> list[list[Beam]]:
         """`decode_beams` for each utterance, without the None. `pool` may be None."""
         search = self._search(beam_width, beam_prune_logp, token_min_logp, hotwords, hotword_weight)
-        return _on_threads(
-            lambda x: [(b.best.text, b.word_frames, b.logit_score, b.lm_score) for b in search(x)],
-            logits_list,
-        )
+        return _on_threads(lambda logits: list(search(logits)), logits_list)
 
-    def _search(self, width: int, prune: float, *rest: Any) -> Callable[[ArrayLike], list[_Beam]]:
-        decoder = self._decoder(width, prune, *rest)
-        return functools.partial(_beams, decoder, len(self._labels), width, prune)
-
-    def _decoder(
+    def _search(
         self, width: int, prune: float, least: float, hotwords: Iterable[str] | None, weight: float
-    ) -> BeamDecoder:
-        """The one for these settings, which are most often those of the call before."""
+    ) -> Callable[[ArrayLike], Iterator[Beam]]:
+        """The search for these settings, which are most often those of the call before."""
         if isinstance(hotwords, str):
             raise TypeError(f"hotwords must be a list of words, not {hotwords!r}")
         words = " ".join(() if hotwords is None else hotwords).split()
         settings, last = (width, prune, least, words, weight, self._weights), self._last
-        if last and last[0] == settings:
-            return last[1]
-        decoder = BeamDecoder(
-            self._labels,
-            self._model,
-            blank=self._labels.index(""),
-            separator=self._separator,
-            hotwords=dict.fromkeys(self._spellable(words), as_weight(weight, "hotword_weight")),
-            beam_width=width,
-            beam_threshold=-as_number(prune, "beam_prune_logp", -math.inf, 0),
-            class_threshold=-as_number(least, "token_min_logp", -math.inf, 0),
-            **(self._weights.as_options() if self._model else {}),
-        )
-        self._last = settings, decoder
-        return decoder
-
-    def _spellable(self, words: list[str]) -> list[str]:
-        if not words:
-            return []
-        speller, spelled = Speller(Vocabulary(self._labels, self._separator)), []
-        for word in words:
-            try:
-                spelled.append(speller.write(word))
-            except ValueError as error:
-                warn(f"hotwords: {error}, so it is left out", UserWarning)
-        return spelled
+        if not last or last[0] != settings:
+            labels = [label[:1] + label[1:].removesuffix(_MARK) for label in self._labels]
+            spelled = _spellable(words, Vocabulary(labels, self._separator)) if words else []
+            decoder = BeamDecoder(
+                labels,
+                self._model,
+                blank=labels.index(""),
+                separator=self._separator,
+                hotwords=dict.fromkeys(spelled, as_weight(weight, "hotword_weight")),
+                beam_width=width,
+                beam_threshold=-as_number(prune, "beam_prune_logp", -math.inf, 0),
+                class_threshold=-as_number(least, "token_min_logp", -math.inf, 0),
+                **(self._weights.as_options() if self._model else {}),
+            )
+            self._last = last = settings, decoder
+        return functools.partial(_beams, last[1], len(self._labels), width, prune)
 
 
 def build_ctcdecoder(
@@ -236,43 +232,51 @@ def build_ctcdecoder(
     The blank is "", <pad> or [PAD], or else "_" among letters, or else a further class at the end.
     Words are divided by " " or else "|", or by the marks of SentencePiece or WordPiece.
     """
-    labels = list(labels)
-    Vocabulary(labels)  # to refuse what is no string
-    if len(set(labels)) < len(labels):
-        twice = next(label for label in labels if labels.count(label) > 1)
-        raise ValueError(f"labels has duplicate entries, such as {twice!r}")
+    labels, is_bpe = _alphabet(labels if isinstance(labels, Mapping) else list(labels))
+    model = None if kenlm_model_path is None else LanguageModel(kenlm_model_path)
+    weights = alpha, beta, unk_score_offset, lm_score_boundary
+    return BeamSearchDecoderCTC(labels, is_bpe, model, weights)
+
+
+def _alphabet(given: VocabularyLike) -> tuple[list[str], bool]:
+    """alphabet.json's, by pyctcdecode's rules: "" is the blank, and " " or "▁" begins a word."""
+    tokens = Vocabulary(given, WORDPIECE)
+    labels = [tokens.token(c) for c in range(len(tokens))]
+    if twice := [label for label, count in Counter(labels).items() if count > 1]:
+        raise ValueError(f"labels has duplicate entries, such as {twice[0]!r}")
     is_bpe = any(label.startswith((WORDPIECE, _MARK)) for label in labels)
     if is_bpe and any(" " in label for label in labels):
         raise ValueError("labels has subword marks, so no label may have a space")
-    model = None if kenlm_model_path is None else LanguageModel(kenlm_model_path)
-    weights = _Weights(alpha, beta, unk_score_offset, lm_score_boundary)
-    return BeamSearchDecoderCTC(_normalized(labels, is_bpe), is_bpe, model, weights)
-
-
-def _normalized(labels: list[str], is_bpe: bool) -> list[str]:
-    """As in alphabet.json: the blank is "", and a space or SentencePiece's mark begins a word."""
     if any(label.startswith(WORDPIECE) for label in labels):
-        labels = [_from_wordpiece(label) for label in labels]
-    unknown = _MARK + _UNKNOWN if is_bpe else _UNKNOWN
-    labels = [re.sub(r"(?i)^[<\[]pad[>\]]$", "", label) for label in labels]
-    labels = [re.sub(r"(?i)^[<\[]unk[>\]]$", unknown, label) for label in labels]
+        for c, label in enumerate(labels):
+            if label not in ("", _MARK) and not tokens.is_special(c):
+                piece = label.removeprefix(WORDPIECE) or "#"  # "##" must not become the blank
+                labels[c] = _MARK + piece if tokens.begins_word[c] else piece
+    unknown = _MARK + _UNKNOWN + _MARK if is_bpe else _UNKNOWN
+    for name, meaning in ("pad", ""), ("unk", unknown):
+        labels = [re.sub(rf"(?i)^[<\[]{name}[>\]]$", meaning, label) for label in labels]
     for usual, other in [] if is_bpe else [(" ", "|"), ("", "_")]:
         if usual not in labels:
             labels = [usual if label == other else label for label in labels]
-    return labels if "" in labels else [*labels, ""]
+    return labels if "" in labels else [*labels, ""], is_bpe
 
 
-def _from_wordpiece(label: str) -> str:
-    if label.startswith(WORDPIECE):
-        return label.removeprefix(WORDPIECE) or "#"  # a bare "##" must not become the blank
-    is_kept = label in ("", _MARK) or re.fullmatch(r"[<\[].+[>\]]", label)
-    return label if is_kept else _MARK + label
+def _spellable(hotwords: list[str], vocabulary: Vocabulary) -> list[str]:
+    speller, spelled = Speller(vocabulary), []
+    for word in hotwords:
+        try:
+            spelled.append(speller.write(word))
+        except ValueError as error:
+            warn(f"hotwords: {error}, so it is left out")
+    return spelled
 
 
 def _beams(
     decoder: BeamDecoder, classes: int, width: int, prune: float, logits: ArrayLike
-) -> list[_Beam]:
-    scores = as_scores(logits)
+) -> Iterator[Beam]:
+    """Best first, with one for all the hypotheses that have the same text."""
+    scores = as_array(logits, "logits")
+    scores = as_scores(scores.astype(np.float64) if scores.dtype.kind in "iu" else scores)
     if scores.ndim != 2 or scores.shape[1] != classes:
         raise ValueError(
             f"logits must be [T, {classes}] for these labels and the blank, "
@@ -280,20 +284,22 @@ def _beams(
         )
     if are_probabilities(scores[:1]) and are_probabilities(scores):
         scores = np.log(np.maximum(as_numbers(scores), 1e-15, dtype=np.float64))
-    beams: dict[str, _Beam] = {}
+    by_text: dict[str, list[Hypothesis]] = {}
     for found in decoder.decode(scores, n_best=width):
-        if beam := beams.get(found.text):
-            total = float(np.logaddexp(beam.logit_score, found.ctc_score))
-            beams[found.text] = _Beam(beam.best, total)
-        else:
-            beams[found.text] = _Beam(found, found.ctc_score)
-    ranked = sorted(beams.values(), key=lambda beam: -beam.lm_score)
-    least = ranked[0].lm_score + prune
-    return [beam for beam in ranked if beam.lm_score >= least]
+        by_text.setdefault(found.text, []).append(found)
+    beams = []
+    for same in by_text.values():
+        total = float(np.logaddexp.reduce([found.ctc_score for found in same]))
+        beams.append((same[0].score - same[0].ctc_score + total, total, same[0]))
+    beams.sort(key=lambda beam: -beam[0])
+    for lm_score, logit_score, best in beams:
+        if lm_score >= beams[0][0] + prune:
+            frames = [(word.text, (int(word.start), int(word.end))) for word in best.words]
+            yield best.text, frames, logit_score, lm_score
 
 
-def _on_threads(decode: Callable[[Any], _Result], utterances: Iterable[Any]) -> list[_Result]:
-    def decode_one(n: int, logits: Any) -> _Result:
+def _on_threads(decode: Callable[[Any], Any], utterances: Iterable[Any]) -> list[Any]:
+    def decode_one(n: int, logits: Any) -> Any:
         try:
             return decode(logits)
         except ValueError as error:
@@ -309,8 +315,13 @@ def _refuse_state(state: Any) -> None:
         raise ValueError("lm_start_state is not supported; BeamDecoder.stream decodes in chunks")
 
 
-def _is_model(name: str) -> bool:
-    return re.fullmatch(r"(?i)[^.].*\.(arpa|bin|binary)(\.gz)?", name) is not None
+def _save_model(model: LanguageModel, weights: _Weights, folder: Path) -> None:
+    folder.mkdir()
+    attrs = {name: kind(getattr(weights, name)) for name, kind in _ATTRS.items()}
+    (folder / "attrs.json").write_text(json.dumps(attrs))
+    (folder / "unigrams.txt").write_text("".join(f"{w}\n" for w in sorted(model._words())), "utf-8")
+    name = os.path.basename(model.path)
+    shutil.copyfile(model.path, folder / (name if re.fullmatch(_MODEL_NAME, name) else "model.bin"))
 
 
 def _read_json(path: Path, **kinds: type) -> list[Any]:

@@ -1,8 +1,13 @@
 """The drop-in for pyctcdecode."""
 
+import errno
+import gzip
 import json
 import math
 import pickle
+import pickletools
+import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +15,7 @@ import pytest
 from ctc_op import ctc_loss
 from ctc_op.pyctcdecode import BeamSearchDecoderCTC, build_ctcdecoder
 from tests.decoding.models import LN_10, arpa_text, probing_bytes, spoken, write
+from tests.decoding.tries import trie_bytes
 from tests.enumeration import log_softmax
 
 LABELS = ["", " ", "a", "b"]
@@ -32,20 +38,25 @@ def unsure():
     return logits
 
 
-@pytest.mark.parametrize(
-    ("labels", "path", "text"),
-    [
-        (["a", " ", "b"], [0, 3, 0, 1, 2], "aa b"),
-        (["<pad>", "<unk>", "|", "a", "_"], [3, 0, 3, 2, 1, 4], "aa ⁇_"),
-        (["a", "|", " ", "_"], [0, 3, 0, 1, 2, 0], "aa| a"),
-        (["a", "|", "[UNK]", "[PAD]"], [1, 0, 3, 0, 1, 3, 1, 2, 1], "aa ⁇"),
-        (["<unk>", "▁", "▁a", "b", "_"], [2, 3, 5, 3, 1, 4, 0, 2], "abb _ ⁇ a"),
-        (["[PAD]", "a", "##b", "b", "##"], [1, 2, 0, 2, 3, 1], "abb b a"),
-    ],
-)
+CONVENTIONS = [
+    (["a", " ", "b"], [0, 3, 0, 1, 2], "aa b"),
+    (["<pad>", "<unk>", "|", "a", "_"], [3, 0, 3, 2, 1, 4], "aa ⁇_"),
+    (["a", "|", " ", "_"], [0, 3, 0, 1, 2, 0], "aa| a"),
+    (["a", "|", "[UNK]", "[PAD]"], [1, 0, 3, 0, 1, 3, 1, 2, 1], "aa ⁇"),
+    (["<unk>", "▁", "▁a", "b", "_"], [2, 3, 5, 3, 1, 4, 0, 2], "abb _ ⁇ a"),
+    (["[PAD]", "a", "##b", "b", "##"], [1, 2, 0, 2, 3, 1], "abb b a"),
+]
+
+
+@pytest.mark.parametrize(("labels", "path", "text"), CONVENTIONS)
+@pytest.mark.filterwarnings("error")
 def test_labels_follow_pyctcdecodes_conventions(labels, path, text):
     logits = 20 * np.eye(max(len(labels), max(path) + 1))[path]
     assert build_ctcdecoder(labels).decode(logits) == text
+
+
+def test_a_mapping_is_read_by_its_classes_and_not_in_its_order(unsure):
+    assert build_ctcdecoder({"b": 3, "a": 2, "<pad>": 0, "|": 1}).decode(unsure) == "ab aa"
 
 
 def test_beams_have_pyctcdecodes_shape_and_scores(arpa, unsure):
@@ -82,6 +93,24 @@ def test_probabilities_and_their_logarithms_read_as_logits_do(dtype, arpa, unsur
     for scores in log_probs, np.exp(log_probs):
         best = decoder.decode_beams(scores.astype(dtype))[0]
         assert best[4] == pytest.approx(decoder.decode_beams(unsure)[0][4], abs=1e-2)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64, ">i4"])
+def test_integers_read_as_floats_do(dtype, arpa, unsure):
+    decoder = build_ctcdecoder(LABELS, arpa)
+    assert decoder.decode_beams(unsure.astype(dtype)) == decoder.decode_beams(unsure.astype(float))
+    one_hot = (unsure == 20).astype(dtype)  # which are probabilities
+    assert decoder.decode_batch(None, [unsure.astype(dtype), one_hot]) == ["ab ab", "ab aa"]
+
+
+def test_a_pickle_holds_public_classes_and_the_latest_weights(arpa, unsure):
+    decoder = build_ctcdecoder(LABELS, arpa)
+    decoder.reset_params(alpha=0.01, lm_score_boundary=False)
+    pickled = pickle.dumps(decoder)
+    assert pickle.loads(pickled).decode_beams(unsure) == decoder.decode_beams(unsure)
+    texts = [text for _, text, _ in pickletools.genops(pickled) if isinstance(text, str)]
+    assert "LanguageModel" in texts
+    assert [text for text in texts if text.startswith("_")] == []
 
 
 def test_batches_give_what_single_calls_give(arpa, rng):
@@ -128,6 +157,56 @@ def test_a_saved_folder_is_loaded_with_its_weights(folder, unsure):
     assert loaded.decode_beams(unsure) == built.decode_beams(unsure)
     (folder / "language_model").rename(folder / "elsewhere")
     assert BeamSearchDecoderCTC.load_from_dir(folder).decode(unsure) == "ab aa"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "saved_as"),
+    [
+        ("2gram.arpa", arpa_text(NGRAMS), "2gram.arpa"),
+        ("2gram.binary", trie_bytes(NGRAMS), "2gram.binary"),
+        ("2gram.arpa.gz", gzip.compress(arpa_text(NGRAMS).encode()), "model.bin"),
+        ("attrs.json", probing_bytes(NGRAMS), "model.bin"),
+    ],
+    ids=range(4),
+)
+def test_a_saved_decoder_needs_only_its_folder(name, content, saved_as, unsure, tmp_path):
+    decoder = build_ctcdecoder(LABELS, write(tmp_path, content, name))
+    decoder.reset_params(alpha=np.float32(0.25), beta=2, lm_score_boundary=False)
+    decoder.save_to_dir(saved := tmp_path / "new" / "decoder")
+    expected = decoder.decode_beams(unsure)
+    del decoder
+    (tmp_path / name).unlink()
+    assert BeamSearchDecoderCTC.load_from_dir(saved).decode_beams(unsure) == expected
+    names = {"alphabet.json", "language_model", "attrs.json", "unigrams.txt", saved_as}
+    assert {path.name for path in saved.rglob("*")} == names
+    assert (saved / "language_model" / "unigrams.txt").read_text() == "ab\n"
+
+
+def contents_of(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_a_save_that_fails_changes_nothing(arpa, folder):
+    decoder, before = build_ctcdecoder(["a", "b", "|"], arpa), contents_of(folder)
+    with pytest.raises(FileExistsError, match="language_model exists"):
+        decoder.save_to_dir(folder)
+    assert contents_of(folder) == before
+    shutil.rmtree(folder / "language_model")
+    before, full = contents_of(folder), OSError(errno.ENOSPC, "No space left")
+    with mock.patch("shutil.copyfile", side_effect=full), pytest.raises(OSError, match="No space"):
+        decoder.save_to_dir(folder)
+    assert contents_of(folder) == before
+
+
+def test_only_the_decoder_is_asked_of_the_hub(folder, unsure):
+    hub = pytest.importorskip("huggingface_hub")
+    with mock.patch.object(hub, "snapshot_download", return_value=str(folder)) as download:
+        decoder = BeamSearchDecoderCTC.load_from_hf_hub("us/ours", revision="v2")
+    wanted = ["alphabet.json", "language_model/*"]
+    download.assert_called_once_with(
+        "us/ours", cache_dir=None, revision="v2", allow_patterns=wanted
+    )
+    assert decoder.decode(unsure) == "ab ab"
 
 
 @pytest.mark.parametrize(

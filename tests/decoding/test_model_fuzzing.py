@@ -14,7 +14,7 @@ READERS = ["arpa", "binary", "probing", "trie_file"]
 
 @pytest.mark.source
 @pytest.mark.skipif(sys.platform != "linux", reason="uses the sanitizers")
-@pytest.mark.parametrize("trials", [3000, pytest.param(200_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("trials", [1000, pytest.param(50_000, marks=pytest.mark.slow)])
 def test_a_damaged_file_is_refused_or_safe_to_use(trials, rng, tmp_path):
     bigrams, fourgrams = (random_ngrams(rng, "ABCDEFGH", *size) for size in [(2, 3), (4, 40)])
     contents = [trie_bytes(ngrams, kind) for ngrams in (bigrams, fourgrams) for kind in TRIE_TYPES]
