@@ -45,6 +45,7 @@ class GPURuntime(Runtime):
 
     def __init__(self) -> None:
         super().__init__()
+        self._uploading: list[NDArray[Any]] = []  # the stream may read these until it is waited for
         with self.activated():
             self.stream = driver.Stream()
             gpu.require(_DEVICE, self.stream.handle)
@@ -73,7 +74,8 @@ class GPURuntime(Runtime):
 
     def upload(self, tensor: GPUArray, value: NDArray[Any]) -> None:
         if tensor.size:
-            dense = np.ascontiguousarray(np.broadcast_to(value, tensor.shape), tensor.dtype)
+            dense = np.array(np.broadcast_to(value, tensor.shape), tensor.dtype, order="C")
+            self._uploading.append(dense)
             with self.activated():
                 driver.memcpy_htod_async(tensor.gpudata, dense, self.stream)
 
@@ -92,6 +94,7 @@ class GPURuntime(Runtime):
     def synchronize(self) -> None:
         with self.activated():
             self.stream.synchronize()
+        self._uploading.clear()
 
     def _empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> GPUArray:
         try:

@@ -21,13 +21,17 @@ class BackwardTile {
                   int64_t{half.chunks_in(segment) - 1} * chunk_steps * shares_pitch_ + pair_),
         sum_(sums_of<Mass>(half.call, half.record),
              int64_t{half.frame_at(step_)} * slots_ + slot()),
-        saved_(half.occupancy<Mass>()[pair_]),
-        occupancy_(saved_) {}
+        saved_(half.occupancy<Mass>()[pair_]) {}
 
   static CTC_OP_DEVICE Mass nothing() { return 0; }
   static CTC_OP_DEVICE int first_turn() { return 0; }
 
-  CTC_OP_DEVICE void fetch_first() { fetch_next(); }
+  // A warp without a tile of its own constructs another warp's, so the occupancy is loaded only
+  // here.
+  CTC_OP_DEVICE void fetch_first() {
+    occupancy_ = saved_;
+    fetch_next();
+  }
 
   // The shares of states that no path reaches were never written, but they only ever multiply 0.
   CTC_OP_DEVICE void fetch_next() {
@@ -74,7 +78,7 @@ class BackwardTile {
   Position<Pair<Mass>> to_fetch_;
   Position<Mass> sum_;  // at that step
   Pair<Mass>& saved_;
-  Pair<Mass> occupancy_;
+  Pair<Mass> occupancy_{};
   Pair<Mass> shares_[chunk_steps]{}, next_shares_[chunk_steps]{};
 };
 

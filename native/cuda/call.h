@@ -89,12 +89,19 @@ struct Findings {
   double offset;  // what every path's log-probability shares, and the lattice leaves out
 };
 
-// What the kernels pass on about one utterance.
+// What an utterance's lengths settle. The first kernel writes it, and the others only read it.
 struct Record {
   int64_t first_label, first_pair, first_slot;  // in the arrays that utterances share end to end
   int32_t frames, labels;                       // both 0 if the lengths are refused
-  int32_t segments, outcome, needs_doubles;
-  Findings findings;
+  int32_t segments;
+  int32_t outcome;  // as far as the lengths tell
+};
+
+// What an utterance's lattice passes on to later launches. A lattice may have two blocks, which
+// cannot wait for each other, so no launch of those reads a field that it also writes.
+struct Progress {
+  Findings findings;  // from Stage::inwards to Stage::outwards
+  int32_t outcome, needs_doubles;
   unsigned long long whole[2];  // the mass that stands for an occupancy of 1, in each half
 };
 
@@ -117,6 +124,7 @@ struct Call {
 
   // The workspace. "Pairs" and "slots" are those of all utterances; a 2 is for the halves.
   Span<Record> records;       // [N]
+  Span<Progress> progress;    // [N]
   Span<RowSummary> rows;      // [N, T]
   Span<Cell> edges;           // [N, 2, steps]: what one band of tiles hands to the next
   Span<Cell> alphas;          // [pairs, 2, checkpoints, blank and label]

@@ -237,6 +237,11 @@ void Stream::copy(void* to, const void* from, size_t bytes) const {
   if (bytes > 0) driver().check(driver().copy(to, from, bytes, handle_), true);
 }
 
+void Stream::copy_and_wait(void* to, const void* from, size_t bytes) const {
+  copy(to, from, bytes);
+  synchronize();
+}
+
 void Stream::clear(void* device_memory, size_t bytes) const {
   if (bytes > 0) driver().check(driver().fill(device_memory, 0, bytes, handle_), true);
 }

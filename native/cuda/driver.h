@@ -59,8 +59,9 @@ class Stream {
   explicit Stream(void* handle) : handle_(handle) {}
 
   void launch(Kernel kernel, Shape shape, const Call& call) const;
-  // Either side may be host or device memory.
+  // Either side may be host or device memory, which must stay until the stream has been waited for.
   void copy(void* to, const void* from, size_t bytes) const;
+  void copy_and_wait(void* to, const void* from, size_t bytes) const;
   void clear(void* device_memory, size_t bytes) const;
   void synchronize() const;
   // Whether a CUDA graph is being captured from it, or from a stream that it would wait for.

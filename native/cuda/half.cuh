@@ -28,6 +28,7 @@ struct Half {
   const int side;
 
   static CTC_OP_DEVICE int64_t n() { return blockIdx.x * blockDim.y / 2; }
+  CTC_OP_DEVICE Progress& progress() const { return call.progress[n()]; }
   CTC_OP_DEVICE Half other() const { return {call, record, 1 - side}; }
 
   CTC_OP_DEVICE int tiles() const { return tiles_for(record.labels); }

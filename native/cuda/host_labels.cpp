@@ -47,14 +47,19 @@ ctcStatus_t compute_with_host_labels(const ctc_op_batch& batch, const ctc_op_los
     const Context context(stream_handle, workspace);
     const Stream stream(stream_handle);
     const auto utterances = static_cast<size_t>(batch.utterances);
-    stream.copy(staged.labels, batch.labels,
-                static_cast<size_t>(staged.batch.label_capacity) * sizeof(int32_t));
-    stream.copy(staged.label_counts, batch.label_counts, utterances * sizeof(int32_t));
-    stream.copy(staged.frame_counts, batch.frame_counts, utterances * sizeof(int32_t));
-    Plan(staged.batch, results.gradients, extent.labels)
-        .queue(stream, on_device, staged.rest, true);
-    stream.copy(results.costs, staged.costs,
-                utterances * static_cast<size_t>(element_bytes(batch.dtype)));
+    try {
+      stream.copy(staged.labels, batch.labels,
+                  static_cast<size_t>(staged.batch.label_capacity) * sizeof(int32_t));
+      stream.copy(staged.label_counts, batch.label_counts, utterances * sizeof(int32_t));
+      stream.copy(staged.frame_counts, batch.frame_counts, utterances * sizeof(int32_t));
+      Plan(staged.batch, results.gradients, extent.labels)
+          .queue(stream, on_device, staged.rest, true);
+      stream.copy(results.costs, staged.costs,
+                  utterances * static_cast<size_t>(element_bytes(batch.dtype)));
+    } catch (const Failure&) {
+      stream.synchronize();  // the caller may free what a queued copy has yet to read
+      throw;
+    }
     stream.synchronize();
     return CTC_STATUS_SUCCESS;
   } catch (const Failure& failure) {

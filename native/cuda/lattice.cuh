@@ -14,6 +14,7 @@ namespace ctc_op::cuda {
 template <class Mass, class Real>
 struct LatticeRoom {
   Record record;
+  Findings findings;
   Scaled<double> totals[2];
   ForwardRoom<Real> forward[2];
   Mail<Mass> backward[2];
@@ -141,8 +142,7 @@ CTC_OP_DEVICE double traverse(const Half& half, LatticeRoom<typename Format::Mas
   return log_paths;
 }
 
-CTC_OP_DEVICE int32_t outcome_so_far(const Record& record) {
-  const Findings& findings = record.findings;
+CTC_OP_DEVICE int32_t outcome_so_far(const Record& record, const Findings& findings) {
   if (record.outcome == CTC_OP_REFUSED || findings.has_bad_label) return CTC_OP_REFUSED;
   if (findings.is_poisoned) return CTC_OP_NOT_A_NUMBER;
   if (findings.is_too_short) return CTC_OP_TOO_SHORT;
@@ -166,38 +166,40 @@ CTC_OP_DEVICE void prepare(const Half& half, Findings& findings) {
 template <class Format, class Real>
 CTC_OP_DEVICE void solve_lattice(const Call& call, LatticeRoom<typename Format::Mass, Real>& room) {
   const bool is_leader = threadIdx.x == 0 && threadIdx.y == 0;
-  if (is_leader) room.record = call.records[Half::n()];
+  const bool is_second_try = is_wide<Real> && !is_wide<typename Format::Real>;
+  if (is_second_try && !call.progress[Half::n()].needs_doubles) return;
+  if (is_leader) {
+    room.record = call.records[Half::n()];
+    if (call.stage == Stage::outwards) room.findings = call.progress[Half::n()].findings;
+  }
   __syncthreads();
   const Record& record = room.record;
-  const bool is_second_try = is_wide<Real> && !is_wide<typename Format::Real>;
-  if (is_second_try && !record.needs_doubles) return;
+  const Findings& findings = room.findings;
 
   const Half half(call, record, static_cast<int>((blockIdx.x * blockDim.y + threadIdx.y) % 2));
-  if (call.stage != Stage::outwards) prepare<Format, Real>(half, room.record.findings);
-  int32_t outcome = outcome_so_far(record);
+  if (call.stage != Stage::outwards) prepare<Format, Real>(half, room.findings);
+  int32_t outcome = outcome_so_far(record, findings);
   double log_paths = 0;
   if (outcome == CTC_OP_COMPUTED && record.frames > 0) {
-    log_paths = record.findings.repeats_too_often ? double{NAN} : traverse<Format>(half, room);
+    log_paths = findings.repeats_too_often ? double{NAN} : traverse<Format>(half, room);
   }
-  // The other half's block may read the record after this one has written it, and does the same
-  // work either way.
   if (!is_leader || half.side) return;
-  if (call.stage == Stage::inwards) return void(call.records[half.n()].findings = record.findings);
+  if (call.stage == Stage::inwards) return void(half.progress().findings = findings);
   if (log_paths != log_paths) {
-    if (!is_wide<Real>) return void(call.records[half.n()].needs_doubles = true);
+    if (!is_wide<Real>) return void(half.progress().needs_doubles = true);
     outcome = CTC_OP_MASKED;
   }
   using Cost = typename Format::Real;
   const bool is_free =
       call.results.zero_infinity || (call.too_short_is_free && outcome == CTC_OP_TOO_SHORT);
   const double offset =
-      record.findings.offset + delay_offset(call.batch.delay_penalty, record.frames, record.labels);
+      findings.offset + delay_offset(call.batch.delay_penalty, record.frames, record.labels);
   const double cost =
-      floored_cost(0 - (log_paths + offset), call.batch, record.frames, record.findings.offset);
+      floored_cost(0 - (log_paths + offset), call.batch, record.frames, findings.offset);
   static_cast<Cost*>(call.results.costs)[half.n()] =
       static_cast<Cost>(reported_cost(outcome, cost, is_free));
   if (call.results.outcomes) call.results.outcomes[half.n()] = outcome;
-  call.records[half.n()].outcome = outcome;
+  half.progress().outcome = outcome;
 }
 
 }  // namespace ctc_op::cuda

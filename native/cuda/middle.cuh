@@ -58,7 +58,7 @@ CTC_OP_DEVICE void start_occupancy(const Half& half, Scaled<double> total) {
     whole += occupancy.blank + occupancy.label;
   }
   whole = across_warp(whole, Add{});
-  if (lane() == 0) atomicAdd(&half.call.records[half.n()].whole[half.side], whole);
+  if (lane() == 0) atomicAdd(&half.progress().whole[half.side], whole);
 }
 
 }  // namespace ctc_op::cuda

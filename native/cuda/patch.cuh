@@ -27,15 +27,16 @@ CTC_OP_DEVICE void patch_rows(const Call& call) {
   const Place at(call, blockIdx.x - 1);
   if (at.t >= call.batch.frames) return;
   const Record& record = call.records[at.n];
+  const Progress& progress = call.progress[at.n];
   const Row<Format> row(call, at.n, at.t);
 
   // A NaN shows in the gradient too, which is where loss scalers look for it.
-  if (record.outcome == CTC_OP_REFUSED) return row.fill(Real{NAN});
+  if (progress.outcome == CTC_OP_REFUSED) return row.fill(Real{NAN});
   if (at.t >= record.frames) return;
-  if (record.outcome) return row.fill(record.outcome == CTC_OP_NOT_A_NUMBER ? Real{NAN} : 0);
+  if (progress.outcome) return row.fill(progress.outcome == CTC_OP_NOT_A_NUMBER ? Real{NAN} : 0);
 
   const RowSummary summary = call.rows[at.n * call.batch.frames + at.t];
-  const auto whole = static_cast<Mass>(record.whole[at.t >= middle_of(record.frames)]);
+  const auto whole = static_cast<Mass>(progress.whole[at.t >= middle_of(record.frames)]);
   const Real scale = call.batch.log_probabilities ? 0 : 1 / static_cast<Real>(summary.total);
   const Real weight = weight_of<Real>(call.batch, call.results, at.n);
   // The softmax is computed again, so that a half-precision entry is rounded only once.

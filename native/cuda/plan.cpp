@@ -101,6 +101,7 @@ Call Plan::lay_out(Arena& arena) const {
   call.segment_chunks = static_cast<int32_t>(segment);
   call.checkpoints = static_cast<int32_t>(ceil_div(chunks, segment));
   call.records = arena.take<Record>(utterances);
+  call.progress = arena.take<Progress>(utterances);
   call.rows = arena.take<RowSummary>(utterances * frames);
   call.edges = arena.take<Cell>(utterances * 2 * chunks * chunk_steps);
   call.alphas = arena.take<Cell>(pairs_ * 2 * call.checkpoints * 2);

@@ -66,7 +66,9 @@ CTC_OP_DEVICE void start_records(const Call& call) {
     const bool has_lattice = record.outcome == CTC_OP_COMPUTED;
     record.first_pair = all_pairs.take(has_lattice ? tiles_for(record.labels) * lanes : 0);
     record.first_slot = all_slots.take(has_lattice ? slots_for(call, record.labels) : 0);
-    if (exists) call.records[n] = record;
+    if (!exists) continue;
+    call.records[n] = record;
+    call.progress[n] = {};
   }
 }
 

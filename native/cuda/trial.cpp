@@ -147,7 +147,7 @@ std::string compare(const Sample& sample, const Dtype& dtype, const Stream& stre
   const auto upload = [&](const auto& values) {
     const size_t bytes = values.size() * sizeof values[0];
     std::byte* const address = arena.take<std::byte>(static_cast<int64_t>(bytes)).data;
-    stream.copy(address, values.data(), bytes);
+    stream.copy_and_wait(address, values.data(), bytes);  // `values` may be a temporary
     return address;
   };
   const int32_t real = dtype.code == CTC_OP_FLOAT64 ? CTC_OP_FLOAT64 : CTC_OP_FLOAT32;
@@ -172,9 +172,8 @@ std::string compare(const Sample& sample, const Dtype& dtype, const Stream& stre
   plan.queue(stream, results, workspace);
   const bool is_rescaled = dtype.code == real;
   if (is_rescaled) queue_rescaling(stream, batch, results);
-  stream.copy(costs.data(), results.costs, costs.size());
-  stream.copy(gradients.data(), results.gradients, gradients.size());
-  stream.synchronize();
+  stream.copy_and_wait(costs.data(), results.costs, costs.size());
+  stream.copy_and_wait(gradients.data(), results.gradients, gradients.size());
 
   double cost_error = 0, gradient_error = 0;
   for (size_t n = 0; n < sample.costs.size(); ++n)

@@ -101,11 +101,10 @@ CUresult copy(void* to, const void* from, size_t size, CUstream stream) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   if (!is_allocated(to)) note("downloads", &stream_of(stream));
-  if (is_allocated(from)) return queue(stream, [=] { std::memcpy(to, from, size); });
-  // Pageable memory is read before the call returns.
-  note("uploads", &stream_of(stream));
-  const std::string staged(static_cast<const char*>(from), size);
-  return queue(stream, [=] { std::memcpy(to, staged.data(), size); });
+  if (!is_allocated(from)) note("uploads", &stream_of(stream));
+  // Even pageable memory is read late: CUDA allows a driver to read it at once, but promises
+  // nothing.
+  return queue(stream, [=] { std::memcpy(to, from, size); });
 }
 
 CUresult copy_now(void* to, const void* from, size_t size) {

@@ -37,8 +37,8 @@ void check(const Call& call) {
   const auto expect_all = [](auto... spans) {
     (expect_device("the workspace", spans.data, spans.template as<char>().size), ...);
   };
-  expect_all(call.records, call.rows, call.edges, call.alphas, call.shares, call.occupancy,
-             call.slots, call.sums);
+  expect_all(call.records, call.progress, call.rows, call.edges, call.alphas, call.shares,
+             call.occupancy, call.slots, call.sums);
 }
 
 void check(const Loop& loop) {
