@@ -5,15 +5,16 @@ A device is known by its ordinal, and a stream by its handle. No CUDA package is
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from ctc_op._core.buffers import Buffer
 from ctc_op._core.diagnostics import failure_of
-from ctc_op._core.library import cast, ffi, lib, new, text_of
+from ctc_op._core.library import ffi, lib, text_of
 from ctc_op._core.structs import struct_maker
 
-_ADDRESS, _ORDINAL = ffi.typeof("void*"), ffi.typeof("int*")
+_pointer = functools.partial(ffi.cast, "void*")
 _new_context = struct_maker("ctc_op_context")
 
 # What `why_unusable` answers for each device whose trial is over.
@@ -32,14 +33,12 @@ def why_unusable(device: int, stream: int = 0) -> str | None:
     The first call loads them there and compares their results with the CPU's. The comparison is
     left to a later call while `stream` is being captured into a graph, or the device is full.
     """
-    if device in _objections:
-        return _objections[device]
-    verdict = ffi.new("ctc_op_gpu_verdict*")
-    _call(lib.ctc_op_gpu_try_device, device, verdict, stream=stream)
-    objection = text_of(verdict.objection) or None
-    if verdict.is_final:
-        _objections[device] = objection
-    return objection
+    if device not in _objections:
+        verdict = ffi.new("ctc_op_gpu_verdict*")
+        _call(lib.ctc_op_gpu_try_device, device, verdict, stream=stream)
+        if verdict.is_final:
+            _objections[device] = text_of(verdict.objection) or None
+    return _objections.get(device)
 
 
 def has_passed(device: int) -> bool:
@@ -55,8 +54,8 @@ def require(device: int | None = None, stream: int = 0) -> None:
 
 def device_of(address: int) -> int:
     """The device that this memory is on."""
-    device = new(_ORDINAL)
-    _call(lib.ctc_op_gpu_device_of, cast(_ADDRESS, address), device)
+    device = ffi.new("int*")
+    _call(lib.ctc_op_gpu_device_of, _pointer(address), device)
     return int(device[0])
 
 
@@ -66,14 +65,14 @@ def prepare(stream: int, buffers: Sequence[Buffer], clear: range) -> None:
     The first buffer must be on the device.
     """
     for other in {buffer.stream for buffer in buffers} - {None, stream}:
-        _call(lib.ctc_op_gpu_wait, cast(_ADDRESS, other), stream=stream, memory=buffers[0].address)
+        _call(lib.ctc_op_gpu_wait, _pointer(other), stream=stream, memory=buffers[0].address)
     if clear:
-        _call(lib.ctc_op_gpu_clear, cast(_ADDRESS, clear.start), len(clear), stream=stream)
+        _call(lib.ctc_op_gpu_clear, _pointer(clear.start), len(clear), stream=stream)
 
 
 def copy(to: int, source: int, size: int, stream: int) -> None:
     """Copy bytes on `stream`, which is no default stream, and wait. Either side may be the CPU."""
-    _call(lib.ctc_op_gpu_copy, cast(_ADDRESS, to), cast(_ADDRESS, source), size, stream=stream)
+    _call(lib.ctc_op_gpu_copy, _pointer(to), _pointer(source), size, stream=stream)
 
 
 def _call(function: Any, *arguments: Any, stream: int = 0, memory: int = 0) -> None:

@@ -93,6 +93,3 @@ def view_of(array: Array) -> View:
 def shape_only(shape: tuple[int, ...], dtype: str = "float32") -> View:
     """A view with no memory behind it, which is enough for the rules about shapes and types."""
     return View(0, tuple(shape), (0,) * len(shape), dtype, ELSEWHERE)
-
-
-out_of_reach = shape_only

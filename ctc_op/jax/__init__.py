@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
 from ctc_op._core.call import check
 from ctc_op._core.inputs import as_scores
 from ctc_op._core.options import Options, as_int, make_options
-from ctc_op._core.views import dtype_name, out_of_reach
-from ctc_op.jax import _primitives
+from ctc_op._core.views import dtype_name, shape_only
+from ctc_op.jax._compat import reshard, shard_map, vary_like
 from ctc_op.jax._paddings import NAMES, Transcripts, make_padded_batch
-from ctc_op.jax._sharding import by_shard
+
+try:
+    from ctc_op.jax._primitives import loss as _loss
+except ImportError:  # this JAX has moved a name that primitives need
+    from ctc_op.jax._host import loss_without_primitives as _loss
 
 __all__ = ["ctc_loss"]
 
@@ -69,18 +75,43 @@ def _check(logits: Any, transcripts: Transcripts, options: Options) -> None:
         transcripts = Transcripts(*blanks)
     if not isinstance(logits, jax.Array):
         logits = as_scores(logits, NAMES)
-    scores = out_of_reach(logits.shape, dtype_name(logits.dtype))
+    scores = shape_only(logits.shape, dtype_name(logits.dtype))
     batch, _ = make_padded_batch(scores, transcripts, options)
     if is_known:
         check(batch)
 
 
 def _is_readable(value: Any) -> bool:
-    return not isinstance(value, jax.core.Tracer) and getattr(value, "is_fully_addressable", True)
+    try:
+        return getattr(value, "is_fully_addressable", True)
+    except jax.errors.ConcretizationTypeError:  # it is being traced
+        return False
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _costs(options: Options, log_epsilon: ArrayLike, *arrays: jax.Array) -> jax.Array:
-    costs, is_infeasible = by_shard(functools.partial(_primitives.loss, options), *arrays)
+def _costs(
+    options: Options, log_epsilon: ArrayLike, logits: jax.Array, *rest: jax.Array
+) -> jax.Array:
+    constants = map(jax.lax.stop_gradient, rest)
+    costs, is_infeasible = _by_shard(functools.partial(_loss, options), logits, *constants)
     # Added and not selected, so that an adjoint which is a constant reaches the gradient as one.
     return jnp.add(costs, jnp.where(is_infeasible, -jnp.asarray(log_epsilon, costs.dtype), 0))
+
+
+def _by_shard(function: Callable[..., Any], *arrays: jax.Array) -> Any:
+    """`function(*arrays)`, for each shard of the batch if the first array's type names any.
+
+    XLA cannot split a callback by itself, and would gather the whole batch on one device.
+    """
+
+    def of_shard(*shards: jax.Array) -> Any:
+        # What varies over a mesh axis in one argument does so in the gradient.
+        return function(*(vary_like(shard, *shards) for shard in shards))
+
+    shardings = [jax.typeof(array).sharding for array in arrays]
+    meshes = [sharding.mesh for sharding in shardings if any(sharding.spec)]
+    if not meshes:
+        return of_shard(*arrays)
+    spec = PartitionSpec(shardings[0].spec[0])
+    mapped = shard_map(of_shard, mesh=meshes[0], in_specs=spec, out_specs=spec)
+    return mapped(*reshard(arrays, NamedSharding(meshes[0], spec)))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import inspect
 from typing import Any
 
 import jax
@@ -29,7 +28,7 @@ reshard = _first_of("jax.sharding.reshard", "jax.experimental.shard.reshard")
 shard_map = _first_of("jax.shard_map", "jax.experimental.shard_map.shard_map")
 
 
-def varying_axes(array: jax.Array) -> frozenset[Any]:
+def _varying_axes(array: jax.Array) -> frozenset[Any]:
     """The axes of a `shard_map` over which the array differs."""
     kind = jax.typeof(array)
     return frozenset(
@@ -37,16 +36,8 @@ def varying_axes(array: jax.Array) -> frozenset[Any]:
     )
 
 
-def vary(array: jax.Array, axes: tuple[Any, ...]) -> Any:
-    """The array, typed as differing over these further axes."""
+def vary_like(array: jax.Array, *others: jax.Array) -> Any:
+    """The array, typed as differing over every axis over which one of the others does."""
+    axes = tuple(frozenset().union(*map(_varying_axes, others)) - _varying_axes(array))
     lax: Any = jax.lax
     return lax.pcast(array, axes, to="varying") if hasattr(lax, "pcast") else lax.pvary(array, axes)
-
-
-def register_lowering(primitive: Any, rule: Any, platform: str | None) -> None:
-    """On a TPU each callback needs a channel of its own, so JAX must not reuse a lowering."""
-    register = jax.interpreters.mlir.register_lowering
-    if "cacheable" in inspect.signature(register).parameters:
-        register(primitive, rule, platform, cacheable=False)
-    else:
-        register(primitive, rule, platform)

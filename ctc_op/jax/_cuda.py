@@ -17,7 +17,7 @@ from ctc_op._core.diagnostics import warn_unusable
 from ctc_op._core.inputs import make_batch
 from ctc_op._core.memory import Workspace
 from ctc_op._core.options import Options
-from ctc_op._core.views import CUDA, address_of, dtype_name, out_of_reach
+from ctc_op._core.views import CUDA, address_of, dtype_name, shape_only
 from ctc_op.jax import _compat, _host
 from ctc_op.jax._paddings import NAMES, Transcripts, count_labels, is_bad_mark, is_gap
 
@@ -28,12 +28,10 @@ _REFUSED = -1
 class Backend(_host.Backend):
     """The loss runs on the GPU. Second derivatives go through the CPU."""
 
-    def __init__(self) -> None:
-        super().__init__(_downloading)
-
     def loss(
         self, options: Options, scores: jax.Array, transcripts: Transcripts, *weights: jax.Array
     ) -> Any:
+        _try_local_devices()
         # Frames are moved even where none need be, since to ask would stall the stream.
         order = jnp.argsort(transcripts.logit_paddings == 1, axis=1, stable=True)
         scores = _reordered(scores, order)
@@ -47,6 +45,18 @@ class Backend(_host.Backend):
         queue = _compat.buffer_callback(functools.partial(_queue_loss, options), results)
         _, costs, *gradients = queue(scores, transcripts, counted, *weights)
         return [costs, *(_reordered(g, jnp.argsort(order, axis=1)) for g in gradients)]
+
+
+def _try_local_devices() -> None:
+    """Done while lowering: to load kernels or allocate during a collective can hang the GPUs."""
+    try:
+        ordinals = [device.local_hardware_id for device in jax.local_devices(backend="cuda")]
+    except RuntimeError:  # a machine without GPUs may lower for them too
+        return
+    for ordinal in ordinals:
+        reason = gpu.why_unusable(ordinal)
+        if not gpu.has_passed(ordinal):
+            warn_unusable(f"GPU {ordinal}", reason or "it had no memory for the trial")
 
 
 def _reordered(array: jax.Array, order: jax.Array) -> Any:
@@ -73,10 +83,10 @@ def _workspace_bytes(
     options: Options, scores: jax.Array, counted: Sequence[jax.Array], with_gradient: bool
 ) -> int:
     """It depends on the shapes alone, so it is known without a GPU."""
-    unseen = out_of_reach(scores.shape, dtype_name(scores.dtype))
+    unseen = shape_only(scores.shape, dtype_name(scores.dtype))
     strides = 0, 0, scores.dtype.itemsize
     view = replace(unseen, address=scores.dtype.itemsize, strides=strides, device=CUDA)
-    labels, frame_counts, label_counts = (out_of_reach(x.shape, "int32") for x in counted)
+    labels, frame_counts, label_counts = (shape_only(x.shape, "int32") for x in counted)
     batch = make_batch(view, labels, frame_counts, label_counts, options, NAMES)
     return Loss(batch, gradient=view if with_gradient else None).workspace_bytes()
 
@@ -91,18 +101,16 @@ def _queue_loss(
     *weights: Any,
 ) -> None:
     """XLA calls this as it queues the program's other work, and it waits for none of that."""
-    stream = context.stream
     workspace, costs, *gradient = map(_view_of, outputs)
-    device = gpu.device_of(workspace.address)
-    if reason := gpu.why_unusable(device, stream):
-        warn_unusable(f"GPU {device}", reason)
+    if not gpu.has_passed(gpu.device_of(workspace.address)):
         fill = functools.partial(_host.fill_loss, options)
         _through_cpu(fill, context, outputs[1:], scores, *transcripts, *weights)
         return
     labels, frame_counts, label_counts = map(_view_of, counted)
+    scratch = Workspace(workspace.address, workspace.nbytes)
     Loss(
         make_batch(_view_of(scores), labels, frame_counts, label_counts, options, NAMES),
-        Resources(stream=stream, scratch=lambda _: Workspace(workspace.address, workspace.nbytes)),
+        Resources(stream=context.stream, scratch=lambda _: scratch),
         costs=costs.address,
         gradient=gradient[0] if gradient else None,
         weights=_view_of(weights[0]).address if weights else 0,
@@ -115,7 +123,7 @@ def _view_of(buffer: Any) -> buffers.Buffer:
     return view
 
 
-def _downloading(fill: _host.Fill, results: Sequence[Any], *inputs: jax.Array) -> Any:
+def downloading(fill: _host.Fill, results: Sequence[Any], *inputs: jax.Array) -> Any:
     """Unlike `jax.pure_callback`, this works when JAX_PLATFORMS leaves out the CPU."""
     return _compat.buffer_callback(functools.partial(_through_cpu, fill), results)(*inputs)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.lax import bitcast_convert_type
 
@@ -17,7 +18,7 @@ from ctc_op._core.inputs import Batch
 from ctc_op._core.memory import prefer_huge_pages
 from ctc_op._core.options import Options
 from ctc_op._core.views import address_of, view_of
-from ctc_op.jax._compat import buffer_callback
+from ctc_op.jax._compat import buffer_callback, vary_like
 from ctc_op.jax._paddings import Transcripts, is_gap, make_padded_batch
 
 # fill(outputs, *inputs) writes a list of NumPy arrays from others.
@@ -50,7 +51,9 @@ def copying(fill: Fill, results: Sequence[Any], *inputs: jax.Array) -> Any:
         )
         return outputs
 
-    outputs = jax.pure_callback(callback, carriers, *map(_as_words, inputs))
+    outputs = jax.pure_callback(
+        callback, carriers, *map(_as_words, inputs), vmap_method="sequential"
+    )
     return [bitcast_convert_type(x, r.dtype) for x, r in zip(outputs, results, strict=True)]
 
 
@@ -64,6 +67,21 @@ def _seen_as(words: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 def cost_dtype(scores: Any) -> np.dtype[Any]:
     return np.dtype(np.float64 if scores.dtype == np.float64 else np.float32)
+
+
+def times(derivative: jax.Array, factor: jax.Array) -> jax.Array:
+    """Zeros, as in padding, stay zeros. Written so that XLA drops all of it for a constant 1."""
+    return jnp.where(jnp.isfinite(factor) | (derivative != 0), derivative * factor, 0)
+
+
+def ones(scores: jax.Array) -> jax.Array:
+    return jnp.ones(scores.shape[:-2], cost_dtype(scores))
+
+
+def without_infinities(costs: jax.Array) -> list[jax.Array]:
+    """The costs, with 0 for an utterance that has no valid path; and which those are."""
+    is_infeasible = jnp.isposinf(costs)
+    return [jnp.where(is_infeasible, 0, costs), is_infeasible]
 
 
 def loss_results(scores: jax.Array, with_gradient: bool) -> list[jax.ShapeDtypeStruct]:
@@ -96,6 +114,19 @@ class Backend:
         fill = functools.partial(_fill_hessian_product, options)
         results = [jax.ShapeDtypeStruct(scores.shape, scores.dtype)]
         return self.bridge(fill, results, scores, *transcripts, weights, direction)[0]
+
+
+def loss_without_primitives(options: Options, scores: jax.Array, *transcripts: jax.Array) -> Any:
+    """`_primitives.loss` by JAX's stable interface alone: with copies, and only a gradient."""
+
+    def forward(scores: jax.Array, *transcripts: jax.Array) -> Any:
+        results = Backend(copying).loss(options, scores, Transcripts(*transcripts), ones(scores))
+        return [vary_like(result, scores) for result in results]
+
+    costs = jax.custom_vjp(lambda *arrays: forward(*arrays)[0])
+    costs.defvjp(forward, lambda kept, w: (times(kept, w[:, None, None]), None, None, None))
+    # Widened, so that a half-precision gradient is rounded once, after the adjoint.
+    return without_infinities(costs(scores.astype(cost_dtype(scores)), *transcripts))
 
 
 def fill_loss(options: Options, outputs: Sequence[Array], scores: Array, *others: Array) -> None:

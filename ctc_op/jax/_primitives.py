@@ -16,6 +16,9 @@ It is linear in each factor. So transposing puts the cotangent in that factor's 
 differentiating by the scores adds their tangent as one more factor.
 
 The operands of both begin with the scores and their `Transcripts`. `vmap` adds leading axes.
+
+The names that JAX does not promise to keep are imported one by one, so that a missing one fails
+this module's import and not a later step.
 """
 
 from __future__ import annotations
@@ -24,23 +27,27 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from inspect import signature
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.core import ShapedArray
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir, xla
+from jax.interpreters.ad import Zero, is_undefined_primal, primitive_jvps, primitive_transposes
+from jax.interpreters.batching import primitive_batchers
+from jax.interpreters.mlir import lower_fun, register_lowering
 from jax.sharding import NamedSharding, PartitionSpec
 
 from ctc_op._core.options import Options
 from ctc_op.jax import _compat, _cuda, _host
-from ctc_op.jax._host import Backend, cost_dtype
+from ctc_op.jax._host import Backend, cost_dtype, ones, times, without_infinities
 from ctc_op.jax._paddings import Transcripts
 
 # By platform. None stands for all others.
 BACKENDS: dict[str | None, Backend] = {None: Backend(_host.copying)}
 if _compat.buffer_callback:
-    BACKENDS |= {"cpu": Backend(_host.in_place), "cuda": _cuda.Backend()}
+    BACKENDS |= {"cpu": Backend(_host.in_place), "cuda": _cuda.Backend(_cuda.downloading)}
 
 _loss = Primitive("ctc_loss")
 _loss.multiple_results = True
@@ -48,18 +55,16 @@ _derivative = Primitive("ctc_loss_derivative")
 
 
 def loss(options: Options, scores: jax.Array, *transcripts: jax.Array) -> Any:
-    """The costs, with 0 for an utterance that has no valid path; and which those are."""
-    constants = map(jax.lax.stop_gradient, transcripts)
-    return _loss.bind(scores, *constants, options=options, keep=False)
+    """The costs, as `without_infinities` gives them."""
+    return _loss.bind(scores, *transcripts, options=options, keep=False)
 
 
 def _compute_loss(
     backend: Backend, scores: jax.Array, *transcripts: jax.Array, options: Options, keep: bool
 ) -> list[jax.Array]:
-    weights = [_ones(scores)] if keep else []
+    weights = [ones(scores)] if keep else []
     costs, *kept = _as_one_batch(backend.loss, options, scores, transcripts, *weights)
-    is_infeasible = jnp.isposinf(costs)
-    return [jnp.where(is_infeasible, 0, costs), is_infeasible, *kept]
+    return [*without_infinities(costs), *kept]
 
 
 def _compute_derivative(
@@ -77,23 +82,14 @@ def _compute_derivative(
         return _as_one_batch(function, options, scores, transcripts, weights, *direction)[-1]
 
     if weights is not None and kept and order == 1:
-        return _times(kept[0], weights[..., None, None])
+        return times(kept[0], weights[..., None, None])
     if weights is not None:
         return gradient_or_product(scores, weights, *directions)
     last, *others = (x.astype(cost_dtype(scores)) for x in directions)
     if kept and order == 1:
-        return _times(kept[0], last).sum(axis=(-2, -1))
-    rest = gradient_or_product(scores.astype(last.dtype), _ones(scores), *others)
-    return _times(rest, last).sum(axis=(-2, -1))
-
-
-def _times(derivative: jax.Array, factor: jax.Array) -> jax.Array:
-    """Zeros, as in padding, stay zeros. Written so that XLA drops all of it for a constant 1."""
-    return jnp.where(jnp.isfinite(factor) | (derivative != 0), derivative * factor, 0)
-
-
-def _ones(scores: jax.Array) -> jax.Array:
-    return jnp.ones(scores.shape[:-2], cost_dtype(scores))
+        return times(kept[0], last).sum(axis=(-2, -1))
+    rest = gradient_or_product(scores.astype(last.dtype), ones(scores), *others)
+    return times(rest, last).sum(axis=(-2, -1))
 
 
 def _as_one_batch(
@@ -130,7 +126,7 @@ def _type_of_derivative(scores: Any, *others: Any, options: Options, order: int)
 
 
 def _zero_like(array: jax.Array) -> Any:
-    return ad.Zero(jax.typeof(array).to_tangent_aval())
+    return Zero(jax.typeof(array).to_tangent_aval())
 
 
 def _loss_jvp(inputs: Any, tangents: Any, *, options: Options, keep: bool) -> tuple[Any, Any]:
@@ -138,7 +134,7 @@ def _loss_jvp(inputs: Any, tangents: Any, *, options: Options, keep: bool) -> tu
     results = _loss.bind(*inputs, options=options, keep=is_wide)
     # The kept gradient needs no tangent: `derivative` takes it only to save work.
     zeros = [*map(_zero_like, results)]
-    if not isinstance(tangents[0], ad.Zero):
+    if not isinstance(tangents[0], Zero):
         zeros[0] = _derivative.bind(*inputs, *results[2:], tangents[0], options=options, order=1)
     return results[: 2 + keep], zeros[: 2 + keep]
 
@@ -151,19 +147,19 @@ def _derivative_jvp(
     terms = [
         bind(*operands[:i], tangents[i], *operands[i + 1 :], order=order)
         for i in range(len(operands) - order, len(operands))
-        if not isinstance(tangents[i], ad.Zero)
+        if not isinstance(tangents[i], Zero)
     ]
-    if not isinstance(tangents[0], ad.Zero):
+    if not isinstance(tangents[0], Zero):
         terms.append(bind(*operands[:4], *operands[-order:], tangents[0], order=order + 1))
     return result, functools.reduce(operator.add, terms) if terms else _zero_like(result)
 
 
 def _derivative_transpose(cotangent: Any, *operands: Any, **parameters: Any) -> list[Any]:
-    if isinstance(cotangent, ad.Zero):
+    if isinstance(cotangent, Zero):
         return [None] * len(operands)
-    filled = [cotangent if ad.is_undefined_primal(x) else x for x in operands]
+    filled = [cotangent if is_undefined_primal(x) else x for x in operands]
     result = _derivative.bind(*filled, **parameters)
-    return [result if ad.is_undefined_primal(x) else None for x in operands]
+    return [result if is_undefined_primal(x) else None for x in operands]
 
 
 def _batch(primitive: Any, operands: Any, axes: Any, **parameters: Any) -> tuple[Any, Any]:
@@ -180,21 +176,25 @@ def _lower(
             return jax.tree.leaves(compute(BACKENDS[platform], *operands, **parameters))
 
     # A callback sees whole arrays, however the types say that an axis of `vmap` is sharded.
-    unsharded = [jax.core.ShapedArray(x.shape, x.dtype) for x in context.avals_in]
-    return mlir.lower_fun(outputs)(context.replace(avals_in=unsharded), *values)
+    unsharded = [ShapedArray(x.shape, x.dtype) for x in context.avals_in]
+    return lower_fun(outputs)(context.replace(avals_in=unsharded), *values)
 
 
 def _register(primitive: Any, compute: Callable[..., Any]) -> None:
-    primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
-    batching.primitive_batchers[primitive] = functools.partial(_batch, primitive)
+    compiled = jax.jit(primitive.bind, static_argnames=["options", "keep", "order"])
+    primitive.def_impl(jax.disable_jit(False)(compiled))
+    primitive_batchers[primitive] = functools.partial(_batch, primitive)
+    # On a TPU each callback needs a channel of its own, so JAX must not reuse a lowering.
+    fresh = {"cacheable": False} if "cacheable" in signature(register_lowering).parameters else {}
     for platform in BACKENDS:
-        _compat.register_lowering(primitive, functools.partial(_lower, compute, platform), platform)
+        rule = functools.partial(_lower, compute, platform)
+        register_lowering(primitive, rule, platform, **fresh)
 
 
 _register(_loss, _compute_loss)
 _register(_derivative, _compute_derivative)
 _loss.def_abstract_eval(_type_of_loss)
 _derivative.def_abstract_eval(_type_of_derivative)
-ad.primitive_jvps[_loss] = _loss_jvp
-ad.primitive_jvps[_derivative] = _derivative_jvp
-ad.primitive_transposes[_derivative] = _derivative_transpose
+primitive_jvps[_loss] = _loss_jvp
+primitive_jvps[_derivative] = _derivative_jvp
+primitive_transposes[_derivative] = _derivative_transpose

@@ -4,6 +4,7 @@ Where JAX has no GPU, XLA runs the program that was lowered for one on the CPU, 
 buffers are moved to the driver, real or stand-in, and back.
 """
 
+import contextlib
 import threading
 from types import SimpleNamespace
 from unittest import mock
@@ -74,19 +75,48 @@ class MovingCallback:
             output[...] = self.runtime.download(buffer.tensor).view(buffer.dtype)
 
 
+@contextlib.contextmanager
+def as_if_on_cuda(runtime):
+    """JAX has the driver's first device, and lowers for it. Yields the `MovingCallback`."""
+    moving, local_devices = MovingCallback(runtime), jax.local_devices
+
+    def with_a_gpu(*arguments, backend=None):
+        if backend == "cuda":
+            return [SimpleNamespace(local_hardware_id=0)]
+        return local_devices(*arguments, backend=backend)
+
+    with (
+        mock.patch.object(_compat, "buffer_callback", moving),
+        mock.patch.object(jax, "local_devices", with_a_gpu),
+        with_backend("cuda"),
+    ):
+        yield moving
+
+
 @pytest.fixture(scope="module", autouse=True)
 def callbacks(runtime):
     if jax.default_backend() == "gpu":
         with jax.default_matmul_precision("highest"):  # for optax, which multiplies matrices
             yield None
         return
-    moving = MovingCallback(runtime)
-    with mock.patch.object(_compat, "buffer_callback", moving), with_backend("cuda"):
+    with as_if_on_cuda(runtime) as moving:
         yield moving
 
 
-def test_the_callback_only_launches(arguments, callbacks, counts, monkeypatch):
-    jax.block_until_ready(step(*arguments))  # the device's trial
+@pytest.fixture
+def untried(monkeypatch):
+    """No device has had its trial, and nothing has been lowered."""
+    monkeypatch.setattr(gpu, "_objections", {})
+    _cuda.warn_unusable.cache_clear()
+    jax.clear_caches()
+
+
+def test_every_device_is_tried_when_lowering(arguments, untried):
+    step.lower(*arguments)
+    assert all(gpu.has_passed(d.local_hardware_id) for d in jax.local_devices(backend="cuda"))
+
+
+def test_even_the_first_callback_only_launches(arguments, callbacks, counts, untried, monkeypatch):
     monkeypatch.setattr(callbacks, "probe", counts)
     monkeypatch.setattr(callbacks, "probed", [])
     jax.block_until_ready(step(*arguments))
@@ -178,16 +208,28 @@ def test_a_second_derivative_goes_through_the_cpu(rng):
 
 @pytest.mark.parametrize("dtype", DTYPES[::3])
 def test_a_device_that_fails_its_trial_warns_once_and_goes_through_the_cpu(
-    dtype, stand_in, monkeypatch, request
+    dtype, stand_in, request
 ):
     logits, *rest = with_gaps_and_a_row_of_zeros()
     logits = logits.astype(dtype)
     expected = [np.float32(x) for x in step(logits, *rest)]
-    monkeypatch.setattr(gpu, "_objections", {})
-    _cuda.warn_unusable.cache_clear()
+    request.getfixturevalue("untried")
     stand_in.stand_in_spoil_kernel(b"patch_float32", 0, True)
     request.addfinalizer(lambda: stand_in.stand_in_spoil_kernel(b"patch_float32", 0, False))
     with pytest.warns(UserWarning, match="computes the loss for GPU 0 on the CPU") as warned:
         results = jax.block_until_ready([step(logits, *rest) for _ in range(2)])
     assert len(warned) == 1
     assert_close([np.float32(x) for x in results[1]], expected, 1e-4)
+
+
+def test_a_device_that_was_too_full_for_its_trial_is_not_trusted(arguments, stand_in, counts, untried):
+    stand_in.stand_in_run_out_of_memory(True)
+    try:
+        with pytest.warns(UserWarning, match="on the CPU: it had no memory for the trial"):
+            compiled = step.lower(*arguments).compile()
+    finally:
+        stand_in.stand_in_run_out_of_memory(False)
+    counts()
+    results = jax.block_until_ready(compiled(*arguments))
+    assert "launches" not in counts()
+    assert_close(results, with_gradient(optax.ctc_loss)(*arguments), 1e-4)
