@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import weakref
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -18,6 +17,11 @@ from ctc_op._core.call import DEFAULT_RESOURCES, Loss, rescale
 from ctc_op._core.inputs import Batch, Names, make_batch
 from ctc_op._core.options import NONE, Options, make_options
 from ctc_op._core.views import View, address_of, view_of
+
+try:
+    from paddle.jit.sot.utils import no_eval_frame
+except ImportError:  # only `to_static` needs this private name
+    from paddle.jit import not_to_static as no_eval_frame  # type: ignore[assignment]
 
 versions.require("Paddle", paddle.__version__, "3.0")  # type: ignore[attr-defined]
 
@@ -114,7 +118,7 @@ class CTCLoss(paddle.nn.CTCLoss):
 
 
 # `to_static` must not trace this: it cannot follow addresses, and fails on a dataclass's methods.
-@importlib.import_module("paddle.jit.sot.utils").no_eval_frame  # type: ignore[untyped-decorator]
+@no_eval_frame  # type: ignore[untyped-decorator]
 def _loss(
     log_probs: Tensor, transcripts: tuple[Any, Any, Any], options: Options, norm_by_times: bool
 ) -> Tensor:
@@ -136,12 +140,8 @@ def _compute(batch: Batch, gradient: Array | None = None) -> Array:
     is_reduced = batch.options.reduction != NONE
     loss = np.empty(() if is_reduced else batch.scores.owner.shape[1:-1], batch.cost_dtype)
     results = {"total" if is_reduced else "costs": address_of(loss)}
-    Loss(
-        batch,
-        DEFAULT_RESOURCES,
-        gradient=None if gradient is None else view_of(gradient),
-        **results,
-    ).compute()
+    view = None if gradient is None else view_of(gradient)
+    Loss(batch, DEFAULT_RESOURCES, gradient=view, **results).compute()
     return loss
 
 
@@ -163,12 +163,12 @@ class _Derivative:
             frame_counts=batch.frame_counts and _copy_of(batch.frame_counts),
             label_counts=batch.label_counts and _copy_of(batch.label_counts),
         )
-        self.kept: Array | None = self._new_gradient()
+        self.kept = self._new_gradient()
         self.loss = _compute(self.batch, self.kept)
 
     def gradient(self, adjoint: Array) -> Array:
         """The gradient under the adjoint of the loss, shaped like the scores."""
-        batch, gradient, self.kept = self.batch, self.kept, None
+        batch, gradient = self.batch, vars(self).pop("kept", None)  # atomic, for threads
         if gradient is None:  # an earlier pass over a retained graph took it
             gradient = self._new_gradient()
             if not np.array_equal(_compute(batch, gradient), self.loss, equal_nan=True):
@@ -231,6 +231,8 @@ def _as_array(value: Any) -> Any:
     """A tensor as an array, which on the CPU shares its memory. Anything else as it is."""
     if not isinstance(value, Tensor):
         return value
+    if value.is_dist():
+        raise TypeError("a distributed tensor must first go through `unshard_dtensor`")
     tensor = value.detach().cpu()
     if tensor.dtype == paddle.bfloat16:
         return np.from_dlpack(tensor.view("int16")).view(BFLOAT16_BITS)

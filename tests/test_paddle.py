@@ -1,10 +1,13 @@
 """ctc_op.paddle beside Paddle's own loss, and under Paddle's autograd."""
 
+import importlib
 import inspect
+import sys
 
 import numpy as np
 import pytest
 
+import ctc_op
 from tests.contract import assert_same_bits
 from tests.drop_ins import ALPHABETS, DTYPES, feasible_problem, paddle_arguments
 from tests.front_ends import through_numpy
@@ -163,6 +166,29 @@ def test_to_static_leaves_the_loss_outside_its_graph(arguments):
     loss.backward()
     assert loss == expected
     np.testing.assert_array_equal(arguments[0].grad, paddle.grad(expected, arguments[0])[0])
+
+
+@pytest.mark.parametrize("gone", ["name", "module"])
+def test_training_needs_no_private_name(gone, monkeypatch):
+    arguments = arguments_of(feasible_problem())
+    expected = loss_and_gradient(ctc_loss, *arguments)
+    if gone == "name":
+        monkeypatch.delattr("paddle.jit.sot.utils.no_eval_frame")
+    else:
+        monkeypatch.setitem(sys.modules, "paddle.jit.sot.utils", None)
+    monkeypatch.delattr(ctc_op, "paddle")
+    monkeypatch.delitem(sys.modules, "ctc_op.paddle")
+    afresh = importlib.import_module("ctc_op.paddle").ctc_loss
+    assert_same_bits(loss_and_gradient(afresh, *arguments), expected)
+
+
+@pytest.mark.parametrize("which", range(4))
+def test_a_distributed_tensor_is_refused_in_any_place(which):
+    arguments, distributed = [*arguments_of(feasible_problem())], paddle.distributed
+    mesh = distributed.ProcessMesh([0], dim_names=["x"])
+    arguments[which] = distributed.shard_tensor(arguments[which], mesh, [distributed.Replicate()])
+    with pytest.raises(TypeError, match="unshard_dtensor"):
+        ctc_loss(*arguments)
 
 
 def test_static_mode_is_refused(arguments):
