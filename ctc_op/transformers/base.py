@@ -15,7 +15,7 @@ class Transformer(TransformerState):
 
     def computation(self, results: Op | Sequence[Op], *parameters: Op) -> Computation:
         """Compile a function from the placeholders `parameters` to `results`."""
-        with self._lock, self.runtime.activated():
+        with self._turn():
             self._check_open()
             return Computation(self, results, parameters)
 
@@ -25,7 +25,7 @@ class Transformer(TransformerState):
 
     def close(self) -> None:
         """Release the variables and the scratch area. Computations cannot be called afterwards."""
-        with self._lock, self.runtime.activated():
+        with self._turn():
             self._is_closed = True
             self.runtime.release_scratch()
             self._variables.clear()

@@ -46,7 +46,7 @@ class Computation:
         feeds = self._match(values, feed_dict or {})
         transformer, plan = self._transformer, self._plan
         runtime = transformer.runtime
-        with transformer._lock, runtime.activated():
+        with transformer._turn(self):
             transformer._check_open()
             for op, readers in self._readers.items():
                 what = self._parameters.get(op) or f"the value for {op}"

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from numpy.typing import NDArray
@@ -20,7 +22,6 @@ class Runtime(ABC):
 
     def __init__(self) -> None:
         self._scratch: Any = None
-        self._scratch_size = 0
 
     def activated(self) -> contextlib.AbstractContextManager[None]:
         """Makes the device this thread's for a `with` block. Kernels are always called in one."""
@@ -28,10 +29,9 @@ class Runtime(ABC):
 
     def set_scratch_size(self, size: int) -> None:
         """Make the scratch area at least `size` bytes. It never shrinks."""
-        if size > self._scratch_size or self._scratch is None:
+        if self._scratch is None or size > self._scratch.size:
             self.release_scratch()
             self._scratch = self.allocate_bytes(size)
-            self._scratch_size = size
 
     def scratch_buffer(self, size: int) -> Any:
         """The scratch area, at least `size` bytes. It may move, so ask in every `execute()`."""
@@ -41,7 +41,7 @@ class Runtime(ABC):
     def release_scratch(self) -> None:
         """Free the scratch area, once queued work has finished with it."""
         self.synchronize()
-        self._scratch, self._scratch_size = None, 0
+        self._scratch = None
 
     @abstractmethod
     def allocate_bytes(self, size: int) -> Any: ...
@@ -73,8 +73,31 @@ class TransformerState:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self._variables: dict[Op, Any] = {}
-        self._lock = threading.RLock()  # computations share the variables and the scratch area
         self._is_closed = False
+        # A lock and the calls in progress, by process: in a forked child, the parent's never end.
+        self._turns: dict[int, tuple[threading.RLock, list[object]]] = {}
+
+    @contextlib.contextmanager
+    def _turn(self, computation: object = None) -> Iterator[None]:
+        """Threads take turns, since computations share the variables and the scratch area.
+
+        A signal handler cannot wait for the call that it interrupted, so it gets other scratch.
+        """
+        lock, calls = self._turns.setdefault(os.getpid(), (threading.RLock(), []))
+        with lock, self.runtime.activated():
+            if computation and computation in calls:
+                raise RuntimeError(
+                    "a signal handler or kernel called a computation that is running"
+                )
+            depth, scratch = len(calls), self.runtime._scratch
+            try:
+                calls.append(computation)
+                self.runtime._scratch = None if depth else scratch
+                yield
+            finally:
+                del calls[depth:]
+                if depth:
+                    self.runtime._scratch = scratch
 
     def _check_open(self) -> None:
         if self._is_closed:

@@ -1,5 +1,10 @@
 """Feeding, variables, and a stranger's op."""
 
+import multiprocessing
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -133,3 +138,59 @@ def test_an_op_without_a_kernel_is_named(transformer):
 
     with pytest.raises(NotImplementedError, match="Unknown on 'cpu'"):
         transformer.computation(Unknown([X], [A]), X)
+
+
+class Interrupted(ng.Op):
+    """Twice its argument, by way of the scratch area. `meanwhile` stands for a signal handler."""
+
+    def __init__(self, x, meanwhile):
+        super().__init__([x], x.axes, x.dtype)
+        self.meanwhile = meanwhile
+
+
+@register_kernel(Interrupted, "cpu")
+class InterruptedKernel(Kernel):
+    def execute(self):
+        descriptions = self.op.tensor_description(), *self.op.call_info()
+        out, x = (self.tensor_view_from_td(td).tensor for td in descriptions)
+        scratch = self.transformer.runtime.scratch_buffer(x.nbytes)[: x.nbytes].view(x.dtype)
+        scratch[:] = x
+        self.op.meanwhile()
+        out[...] = 2 * scratch
+
+
+def doubling(transformer, meanwhile=dict):
+    x = ng.placeholder([ng.make_axis(1)])
+    return transformer.computation(Interrupted(x, meanwhile), x)
+
+
+def test_a_call_from_within_another_leaves_its_scratch_alone(transformer):
+    inner, found = doubling(transformer), []
+    outer = doubling(transformer, lambda: found.append(inner([5])))
+    assert [outer([1]), *found] == [2, 10]
+
+
+def test_a_computation_cannot_interrupt_itself(transformer):
+    again = [True]
+    outer = doubling(transformer, lambda: again and outer([again.pop()]))
+    with pytest.raises(RuntimeError, match="a computation that is running"):
+        outer([1])
+    assert outer([3]) == 6
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_does_not_wait_for_its_parents_threads(transformer):
+    parent, started, forked = os.getpid(), threading.Event(), threading.Event()
+    double = doubling(transformer, lambda: os.getpid() == parent and (started.set(), forked.wait()))
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(double, [1])
+        started.wait()
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: os._exit(int(double([4])[0]))
+        )
+        child.start()
+        forked.set()
+    child.join(60)
+    child.kill()
+    assert (result.result(), child.exitcode) == (2, 8)
