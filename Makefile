@@ -1,6 +1,15 @@
 PYTHON ?= python3
-OLDEST_PYTHON ?= python3.10
 BIN := .venv/bin
+# The further environments, for other versions of Python and of the frameworks.
+ENVS ?= build
+
+# A Python of this version, under pyenv or else on the PATH.
+find_python = $(lastword python$(1) $(wildcard $(HOME)/.pyenv/versions/$(1).*/bin/python$(1)))
+OLDEST_PYTHON ?= $(call find_python,3.10)
+FLOORS = $(ENVS)/floors/bin/python
+
+# CXXFLAGS is for our code, and may hold -Werror. Other packages must be built without it.
+PIP = CXXFLAGS= $(BIN)/python -m pip install --quiet
 
 .PHONY: help build demo test test-all test-floors bench wheels test-wheels lint clean
 .PRECIOUS: .venv/.group-%
@@ -22,10 +31,10 @@ test-all: .venv/.group-frameworks  ## Run every test: with the frameworks, the s
 	$(MAKE) test-gpu-sim
 
 test-floors: build  ## Test the drop-ins on the oldest versions; needs OLDEST_PYTHON (python3.10)
-	$(OLDEST_PYTHON) -m venv build/floors
-	build/floors/bin/python -m pip install --quiet "pip>=25.1"
-	build/floors/bin/python -m pip install --quiet --group floors
-	build/floors/bin/python -m pytest tests/torch tests/jax tests/released tests/core \
+	$(OLDEST_PYTHON) -m venv $(ENVS)/floors
+	$(FLOORS) -m pip install --quiet "pip>=25.1"
+	$(FLOORS) -m pip install --quiet --no-compile --group floors
+	$(FLOORS) -m pytest tests/torch tests/jax tests/released tests/core \
 	  tests/test_paddle.py tests/test_drop_in_contract.py tests/test_contract.py $(ARGS)
 
 bench: build .venv/.group-bench  ## Time ctc-op against PyTorch, optax and warp-ctc
@@ -35,7 +44,6 @@ bench: build .venv/.group-bench  ## Time ctc-op against PyTorch, optax and warp-
 	$(BIN)/python -m benchmarks.text_alignment $(ARGS)
 	$(BIN)/python -m benchmarks.linear $(ARGS)
 	$(MAKE) .venv/.group-decoders
-	$(BIN)/python -m pip install --quiet --no-deps pyctcdecode==0.5.0  # it would downgrade NumPy
 	$(BIN)/python -m benchmarks.decoding $(ARGS)
 	$(BIN)/python -m benchmarks.second_derivative $(ARGS)
 
@@ -43,7 +51,7 @@ wheels: .venv/.group-wheels  ## Build the wheels for Linux, Windows and macOS in
 	$(BIN)/python -m tools.wheels
 
 test-wheels: build wheels  ## Build the wheels and run them under qemu and Wine
-	$(BIN)/python -m pytest tests/wheels/check_wheels.py $(ARGS)
+	CTC_OP_ENVS=$(abspath $(ENVS)) $(BIN)/python -m pytest tests/wheels/check_wheels.py $(ARGS)
 
 lint: .venv/.group-lint  ## Run ruff, mypy, clang-format, and the C++ build with warnings as errors
 	$(BIN)/ruff check .
@@ -59,13 +67,17 @@ clean:  ## Remove what was built, but not .venv
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(PIP) "pip>=25.1"
 	$(BIN)/python -m pip install --quiet --editable . $$($(BIN)/python native/recipe.py --requirements)
 	@touch $@
 
 include gpu.mk
 
+# pyctcdecode would downgrade NumPy, so it is installed without its requirements.
+PYCTCDECODE = pyctcdecode==0.5.0 pygtrie
+
 # One of pyproject.toml's dependency groups.
 .venv/.group-%: .venv/.installed
-	$(BIN)/python -m pip install --quiet --group $*
+	$(PIP) --group $*
+	$(if $(filter frameworks bench,$*),$(PIP) --no-deps $(PYCTCDECODE))
 	@touch $@

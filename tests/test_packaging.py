@@ -11,7 +11,8 @@ from tests.programs import ROOT, run
 pytestmark = pytest.mark.source
 
 USE = """
-import ctc_op, importlib.resources as resources, os
+import ctc_op, importlib.resources as resources, os, sys
+assert "pycparser" not in sys.modules  # the headers were parsed when the package was built
 assert (resources.files("ctc_op") / "py.typed").is_file()
 assert os.path.isfile(os.path.join(ctc_op.include_dir(), "ctc.h"))
 assert "site-packages" in ctc_op.library_path()
@@ -41,6 +42,20 @@ def test_it_installs_into_a_clean_environment(source, dist, tmp_path, monkeypatc
     )
     run(python, "-m", "pip", "install", requirement, cwd=tmp_path, CTC_OP_CUDA="0")
     assert float(run(python, "-c", USE, cwd=tmp_path)) == pytest.approx(2.4628584)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its compiler is a shell script")
+def test_an_upgraded_compiler_compiles_everything_again(tmp_path):
+    script, log = tmp_path / "c++", tmp_path / "log"
+
+    def compiled_by(version):
+        script.write_text(f'[ $1 = --version ] && echo {version} || echo "$@" >> {log}')
+        log.write_text("")
+        recipe.compile_objects(recipe.Target(compiler=["sh", str(script)]), tmp_path / "objects")
+        return len(log.read_text().splitlines()) - 1  # the first only tries the compiler
+
+    first, again, upgraded = map(compiled_by, [12, 12, 13])
+    assert first == upgraded > again == 0
 
 
 @pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])

@@ -38,6 +38,8 @@ def write_refusals(path):
 
 
 def build_stand_in():
+    if not (PACKAGES / "pycuda").exists():
+        pip("install", "--no-deps", "--target", PACKAGES, *pycuda_wheels().glob("*.whl"))
     BUILT.mkdir(parents=True, exist_ok=True)
     write_refusals(BUILT / "refusals.cpp")
     headers = ["-isystem", include_dir()]
@@ -60,8 +62,6 @@ def build_stand_in():
 def main():
     environment = os.environ | {"NVCC": str(nvcc()), "CTC_OP_CUDA": "1"}
     run(sys.executable, ROOT / "native" / "recipe.py", env=environment)
-    if not (PACKAGES / "pycuda").exists():
-        pip("install", "--no-deps", "--target", PACKAGES, *pycuda_wheels().glob("*.whl"))
     build_stand_in()
     for variable, folder in {"LD_LIBRARY_PATH": BUILT, "PYTHONPATH": PACKAGES}.items():
         environment[variable] = ":".join(filter(None, [str(folder), os.environ.get(variable)]))

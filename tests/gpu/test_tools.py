@@ -1,9 +1,11 @@
 """What will run on a real GPU, tried without one: tools/check-gpu and the benchmark."""
 
+import itertools
 import re
 import runpy
 import sys
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -20,10 +22,23 @@ def check_gpu():
 
 
 def test_every_step_names_files_that_exist(check_gpu):
-    words = {word for step in check_gpu.steps(ROOT).values() for word in step.command}
+    steps = check_gpu.set_up(ROOT) | check_gpu.checks()
+    words = {word for step in steps.values() for word in step.command}
     paths = {word for word in words if word.startswith(("tests/", "native/"))}
     assert len(paths) >= 4
     assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_a_step_that_is_named_still_gets_its_packages_and_the_build(check_gpu, tmp_path, capsys):
+    arguments = ["check-gpu", "jax", f"--report={tmp_path / 'report.md'}"]
+    with (
+        mock.patch.dict(
+            check_gpu.main.__globals__, NEEDED=["absent"], run=lambda *_: ("passed", "")
+        ),
+        mock.patch.object(sys, "argv", arguments),
+    ):
+        assert check_gpu.main() == 0
+    assert re.findall("(.*): passed", capsys.readouterr().out) == ["install-absent", "build", "jax"]
 
 
 def test_a_step_that_hangs_keeps_its_failures_and_says_where_it_was(check_gpu, tmp_path):
@@ -39,7 +54,7 @@ def test_a_step_that_hangs_keeps_its_failures_and_says_where_it_was(check_gpu, t
                 check_gpu.time.sleep(0.05)
             return super().wait(min(timeout, 1))
 
-    *command, _ = check_gpu.steps(ROOT)["kernels"].command
+    *command, _ = check_gpu.checks()["kernels"].command
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PYTEST_ADDOPTS", raising=False)
         patch.setattr(check_gpu.subprocess, "Popen", OnceItHangs)
@@ -76,9 +91,19 @@ def test_the_benchmark_reports_a_wrong_answer_and_goes_on(dry_run, monkeypatch):
         "ocr, bfloat16",
         "mandarin, bfloat16",
     ]
-    assert len(re.findall(r"(?m)^\| (ocr|mandarin) .* \d+\.\d\d +\|$", printed)) == 8
+    assert len(re.findall(r"(?m)^\| (ocr|mandarin) .* \d+\.\d\d +\|$", printed)) == 16
     assert len(re.findall(r"(?m)^Target: .*, (met|MISSED)$", printed)) == 4
     assert printed.count("FAILED") == 2
+
+
+def test_the_benchmark_takes_every_wall_time_before_it_profiles(dry_run, monkeypatch):
+    pytest.importorskip("torch")
+    clocks = []
+    monkeypatch.setattr(common, "_turn", lambda _: clocks.append("wall") or [1.0])
+    monkeypatch.setattr(benchmark.Torch, "kernel_times", lambda *_: clocks.append("device") or {})
+    status, printed = dry_run("torch")
+    assert [clock for clock, _ in itertools.groupby(clocks)] == ["wall", "device"]
+    assert (status, printed.count("ctc-op has no time")) == (1, 8)  # the profiler saw nothing
 
 
 def test_the_benchmark_times_jax_against_optax(dry_run, monkeypatch):

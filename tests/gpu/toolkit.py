@@ -28,8 +28,9 @@ def run(*command, **options):
 
 
 def pip(verb, *arguments):
+    environment = os.environ | {"CXXFLAGS": ""}  # those are for our code, and may hold -Werror
     try:
-        run(sys.executable, "-m", "pip", verb, *arguments, capture_output=True)
+        run(sys.executable, "-m", "pip", verb, *arguments, capture_output=True, env=environment)
     except subprocess.CalledProcessError as error:
         sys.exit(error.stdout + error.stderr)
 

@@ -140,3 +140,15 @@ def test_reduce_overhead_does_not_freeze_lengths_on_the_cpu():
         scores, labels, *counts = torch_arguments(problem, "cuda")
         results = step(scores, labels, *(count.cpu() for count in counts), function=compiled)
         assert_as_pytorch(results, problem)
+
+
+@needs_hardware
+@pytest.mark.filterwarnings("ignore:ctc-op computes the loss")
+def test_reduce_overhead_works_on_a_device_without_kernels():
+    torch.compiler.reset()
+    problem, compiled = feasible_problem(), torch.compile(ctc_loss, mode="reduce-overhead")
+    with mock.patch.object(gpu, "_objections", {0: "it has no kernels"}):
+        for _ in range(4):
+            problem.frame_counts[2] -= 1
+            assert_as_pytorch(step(*torch_arguments(problem, "cuda"), function=compiled), problem)
+    torch.compiler.reset()

@@ -1,8 +1,9 @@
 """Pythons for Windows and for Arm Linux that run on an x86-64 Linux machine.
 
-They come from conda-forge, and are kept under build/ with their packages from PyPI.
+They come from conda-forge, and are kept in the Makefile's ENVS with their packages from PyPI.
 """
 
+import os
 import shlex
 import shutil
 import sys
@@ -11,12 +12,13 @@ from typing import NamedTuple
 
 from tests.programs import ROOT, run
 
-KEPT = ROOT / "build" / "pythons"
+ENVS = Path(os.environ.get("CTC_OP_ENVS") or ROOT / "build")
+KEPT = ENVS / "pythons"
 VERSION = "3.12"
 QEMU_ARM = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 # Wine's own C runtime lacks functions that NumPy calls; conda-forge's Python brings Microsoft's.
 WINE_SETTINGS = {
-    "WINEPREFIX": str(ROOT / "build" / "wine"),
+    "WINEPREFIX": str(ENVS / "wine"),
     "WINEDEBUG": "-all",
     "WINEDLLOVERRIDES": "ucrtbase=n,b",
     "LC_ALL": "C.UTF-8",  # in which Wine reads the names of files
