@@ -1,23 +1,21 @@
-"""An n-gram model of words."""
+"""An n-gram model of words or tokens."""
 
 from __future__ import annotations
 
 import functools
 import os
 import threading
-import weakref
 from collections.abc import Iterator
 from typing import Any
+from weakref import WeakValueDictionary
 
-from ctc_op._core.diagnostics import warn
 from ctc_op._core.library import ffi, lib
+from ctc_op._warnings import warn
 from ctc_op.decoding.binding import call, string_of
 from ctc_op.decoding.files import read_model
 
 # By the file's path, size and time, so that a forked worker uses the model that it inherited.
-_loaded: weakref.WeakValueDictionary[tuple[str, int, int], LanguageModel] = (
-    weakref.WeakValueDictionary()
-)
+_loaded: WeakValueDictionary[tuple[str, int, int], LanguageModel] = WeakValueDictionary()
 
 
 class LanguageModel:

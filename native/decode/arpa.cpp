@@ -12,8 +12,8 @@ using std::string_view;
 using std::to_string;
 
 constexpr size_t longest_line = 1 << 20, longest_preamble = 1 << 20;
-constexpr float missing_unknown = -100;  // KenLM's choice, so that scores agree
-constexpr float rounding_above_zero = 0.1f;
+constexpr float missing_unknown = -100;      // KenLM's choice, so that scores agree
+constexpr float rounding_above_zero = 0.1f;  // some toolkits write log10 1 as a little over 0
 
 bool is_space(char c) { return c == ' ' || c == '\t'; }
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -117,7 +117,8 @@ void ArpaReader::feed(string_view text, Poller& poller) {
 }
 
 Model ArpaReader::finish(Poller& poller) {
-  // Any other last line without a line feed was cut short, which says more than its own fault does.
+  // The last line may lack its line feed. Within the n-grams that means that the file was cut
+  // short, so the line is left unread and the error names the truncation, not the line's syntax.
   if (part_ == Part::preamble || folded(trimmed(unfinished_line_)) == "\\end\\") feed("\n", poller);
   if (part_ == Part::preamble) {
     throw BadModel{"it has no \\data\\ line, so it is neither ARPA text nor a KenLM binary"};
@@ -203,7 +204,7 @@ void ArpaReader::read_ngram(string_view line, Poller& poller) {
     refuse(section() + " go on past the " + to_string(model_.counts[order_ - 1]) +
            " that the header promises");
   }
-  // The words' slots are fetched while the numbers are parsed.
+  // The words' slots are prefetched first, so that parsing the numbers hides the cache misses.
   string_view rest = line;
   const string_view probability = take_field(rest);
   for (size_t i = 0; i < order_; ++i) {

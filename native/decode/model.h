@@ -13,8 +13,9 @@ namespace ctc_op::decode {
 
 inline constexpr double ln_10 = 2.302585092994046;
 
-// A context is order - 1 of these, the latest word first. Each has the back-off of the n-gram that
-// runs from its word to the latest. Before the sentence's start the words are `no_word`.
+// A context is an array of order - 1 of these, the latest word first. Each has the back-off of the
+// n-gram that runs from its word to the latest. Before the sentence's start the words are
+// `no_word`.
 struct PastWord {
   WordId word;
   float backoff;
@@ -22,7 +23,7 @@ struct PastWord {
 
 struct Prediction {
   double log_probability;  // natural
-  uint64_t history;        // the key of as much of the new context as the model knows
+  uint64_t history;        // the key of the longest end of the new context that the model lists
 };
 
 inline std::string ngrams_of(size_t order) { return std::to_string(order) + "-grams"; }
@@ -57,7 +58,8 @@ struct Model {
     return id == no_word ? unknown_word : id;
   }
 
-  // `no_word` if it has none. A model that was put into upper case as a whole has <S> and </S>.
+  // The ids of <s> and </s>, or `no_word`. A model that was put into upper case as a whole spells
+  // them <S> and </S>.
   WordId start_mark() const { return either("<s>", "<S>"); }
   WordId end_mark() const { return either("</s>", "</S>"); }
 

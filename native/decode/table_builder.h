@@ -25,7 +25,8 @@ class TableBuilder {
     allocate();
   }
 
-  // At most the promised number of times. Of two entries with one key, the first stays.
+  // May be called at most the promised number of times. Of two entries with one key, the first
+  // stays.
   void add(uint64_t key, Weights weights, Poller& poller) {
     if (stored_ + waiting_count_ == room()) flush();
     if (stored_ == room()) grow(poller);
@@ -79,7 +80,8 @@ class TableBuilder {
     }
   }
 
-  // Nearly every store misses the caches, so entries wait while their slots are fetched.
+  // Nearly every store misses the caches, so entries wait in a queue while their slots are
+  // prefetched.
   void queue(uint64_t key, Weights weights, Poller& poller) {
     // A table's first stores each make the system clear a huge page, so they count for far more.
     poller.count(stored_ < first_room ? 10'000 : 50);

@@ -28,7 +28,8 @@ class WordList {
     const size_t size = word.size();
     uint64_t key = mix(size);
     if (size >= 4) {
-      // Four bytes from each end cover a rest of 4 to 8.
+      // The loop leaves 1 to 8 bytes. Two loads of 4, which may overlap, cover those without a
+      // branch or a read outside the word.
       size_t done = 0;
       for (; size - done > 8; done += 8) key = mix(key ^ read_unaligned<uint64_t>(bytes + done));
       const uint64_t first = read_unaligned<uint32_t>(bytes + std::min(done, size - 4));
@@ -50,7 +51,8 @@ class WordList {
   WordId find(uint64_t key) const { return slots_[slot_of(key)].id; }
   WordId find(std::string_view word) const { return find(key_of(word)); }
 
-  // Gives the word the next id, and returns whether it was new. If not, find() keeps its first id.
+  // Gives the word the next id, and returns whether it is new. For a repeated word, find() goes on
+  // giving the earlier id.
   bool add(std::string_view word) {
     const uint64_t key = key_of(word);
     Slot& slot = slots_[slot_of(key)];
