@@ -1,47 +1,33 @@
-"""Calls the functions of native/include/private/decode.h, and puts their trouble into words."""
+"""Calls the functions of native/include/private/decode.h, and puts their errors into words."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ctc_op._core.call import DEFAULT_RESOURCES, Call, Resources
-from ctc_op._core.inputs import Batch
-from ctc_op._core.library import declare, ffi, lib, new, text_of
+from ctc_op._core import signals
+from ctc_op._core.library import ffi, lib, text_of
 
-declare("decode")
-MAX_BEAM: int = lib.CTC_OP_MAX_BEAM
-_TROUBLE = ffi.typeof("ctc_op_trouble*")
+_ERROR = ffi.typeof("ctc_op_error*")
 
 
 def call(function: Any, *arguments: Any, model_path: str | None = None) -> Any:
-    """`function(*arguments, trouble)`. `model_path` is the file to blame for a bad model."""
-    trouble = new(_TROUBLE)
-    result = function(*arguments, trouble)
-    if trouble.kind:
-        raise _error_of(trouble, model_path)
+    """`function(*arguments, error)`. `model_path` is the file to blame for a bad model."""
+    error = ffi.new(_ERROR)
+    result = function(*arguments, error)
+    if error.kind == lib.CTC_OP_BAD_MODEL:
+        raise ValueError(f"{model_path}: {text_of(error.cause)}")
+    if error.kind:
+        raise MemoryError("the language model or the beam search ran out of memory")
     return result
 
 
-def call_with_scores(
-    function: Any,
-    batch: Batch,
-    *arguments: Any,
-    model_path: str | None,
-    resources: Resources = DEFAULT_RESOURCES,
-) -> None:
-    """`function(batch, *arguments, trouble, context)`."""
-    call(Call(batch, resources).run, function, *arguments, model_path=model_path)
+def call_interruptibly(function: Any, *arguments: Any, model_path: str | None = None) -> Any:
+    """The same for a function that takes a `ctc_op_interrupted`, and returns zero if stopped."""
+    if result := call(function, *arguments, signals.poll(), model_path=model_path):
+        return result
+    raise signals.raised()
 
 
 def string_of(string: Any) -> str:
     """A `ctc_op_string`. A model's words may be in another encoding."""
     return str(ffi.buffer(string.bytes, string.size), "utf-8", "replace") if string.size else ""
-
-
-def _error_of(trouble: Any, model_path: str | None) -> Exception:
-    if trouble.kind == lib.CTC_OP_BAD_MODEL:
-        return ValueError(f"{model_path}: {text_of(trouble.cause)}")
-    if trouble.kind == lib.CTC_OP_NO_MEMORY:
-        return MemoryError("the language model or the beam search ran out of memory")
-    what = "NaN" if trouble.kind == lib.CTC_OP_NAN_FRAME else "+inf, or nothing but -inf,"
-    return ValueError(f"logits: utterance {trouble.utterance} has {what} in frame {trouble.frame}")

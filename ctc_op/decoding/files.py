@@ -12,9 +12,8 @@ from contextlib import closing
 from io import BufferedIOBase, BufferedReader
 from typing import Any
 
-from ctc_op._core import signals
 from ctc_op._core.library import ffi, lib
-from ctc_op.decoding.binding import call
+from ctc_op.decoding.binding import call, call_interruptibly
 
 _GZIP, _KENLM = b"\x1f\x8b", b"mmap lm "
 _BEST_GZIP_RATIO = 1032  # at best, two bits stand for 258 bytes
@@ -40,7 +39,7 @@ def read_model(path: str, progress: bool | None) -> tuple[Any, Any]:
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"{path}: its gzip data is truncated or corrupt: {error}") from None
     try:
-        model = _interruptible(lib.ctc_op_binary_read, content, len(content), path=path)
+        model = call_interruptibly(lib.ctc_op_binary_read, content, len(content), model_path=path)
     except BaseException:
         ffi.release(content)  # or the traceback would keep the file mapped, and locked on Windows
         raise
@@ -51,8 +50,8 @@ def read_model(path: str, progress: bool | None) -> tuple[Any, Any]:
 def _read_arpa(chunks: Iterable[bytes], most_bytes: int, path: str) -> Any:
     with ffi.gc(call(lib.ctc_op_arpa_new, most_bytes), lib.ctc_op_arpa_free) as reader:
         for text in chunks:
-            _interruptible(lib.ctc_op_arpa_feed, reader, text, len(text), path=path)
-        model = _interruptible(lib.ctc_op_arpa_finish, reader, path=path)
+            call_interruptibly(lib.ctc_op_arpa_feed, reader, text, len(text), model_path=path)
+        model = call_interruptibly(lib.ctc_op_arpa_finish, reader, model_path=path)
         return ffi.gc(model, lib.ctc_op_model_free)
 
 
@@ -66,12 +65,6 @@ def _join_binary(chunks: Iterable[bytes], most_bytes: int, path: str) -> bytearr
                 arguments = start, len(start), most_bytes
                 next_check = call(lib.ctc_op_binary_check, *arguments, model_path=path)
     return content
-
-
-def _interruptible(function: Any, *arguments: Any, path: str) -> Any:
-    if result := call(function, *arguments, signals.poll(), model_path=path):
-        return result
-    raise signals.raised()
 
 
 def _chunks(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
 from collections.abc import Iterator
 from typing import Any
 from weakref import WeakValueDictionary
@@ -39,7 +38,6 @@ class LanguageModel:
         self.path = os.path.abspath(path)
         self._size, self._modified = status.st_size, status.st_mtime_ns
         self._handle, self._mapped = read_model(path, progress)
-        self._lock = threading.Lock()
         counts = lib.ctc_op_model_counts(self._handle)[0 : self.order]
         self.counts: tuple[int, ...] = tuple(counts)
         self._sample = list(self._words(step=self.counts[0] // 500 + 1))
@@ -89,12 +87,6 @@ class LanguageModel:
             lib.ctc_op_model_word(self._handle, index, found)
             if (word := string_of(found)).lower() not in ("", "<s>", "</s>"):
                 yield word
-
-    def _new_decoder(self, options: Any) -> Any:
-        """A `ctc_op_decoder` with this model."""
-        options.model = self._handle
-        with self._lock:
-            return call(lib.ctc_op_decoder_new, options)
 
 
 # A pool's worker is sent the decoder anew with each task, and must not read the file each time.

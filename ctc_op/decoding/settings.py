@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any, TypeAlias
 
+from ctc_op._core.library import lib
 from ctc_op._core.options import as_int
 from ctc_op._warnings import warn
-from ctc_op.decoding.binding import MAX_BEAM
+from ctc_op.text.letters import without_optional_marks
 from ctc_op.text.spelling import Speller
 from ctc_op.text.vocabulary import Vocabulary
 
@@ -38,53 +39,50 @@ def as_threshold(value: Any, name: str) -> float:
 
 def as_count(value: Any, name: str) -> int:
     """A number of hypotheses."""
-    if not 1 <= (count := as_int(value, name)) <= MAX_BEAM:
-        raise ValueError(f"{name} must be from 1 to {MAX_BEAM}, not {count}")
+    if not 1 <= (count := as_int(value, name)) <= lib.CTC_OP_MAX_BEAM:
+        raise ValueError(f"{name} must be from 1 to {lib.CTC_OP_MAX_BEAM}, not {count}")
     return count
 
 
+def _phrases(given: Any, name: str) -> Iterator[str]:
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise TypeError(f"{name} must be a list of words and phrases, not {given!r}")
+    for phrase in given:
+        if not isinstance(phrase, str):
+            raise TypeError(f"{name} must be strings, but one is {phrase!r}")
+        yield phrase
+
+
 def hotword_bonuses(
-    hotwords: Hotwords, letter_bonus: float, vocabulary: Vocabulary
+    hotwords: Hotwords, letter_bonus: float, tokens: Vocabulary
 ) -> dict[str, float]:
     """The bonus of each hotword or phrase, as the vocabulary spells it."""
-    if isinstance(hotwords, str | bytes) or not isinstance(hotwords, Iterable):
-        raise TypeError(f"hotwords must be a list of words and phrases, not {hotwords!r}")
-    phrases, bonuses = list(hotwords), {}
-    if not phrases:
+    if not (phrases := list(_phrases(hotwords, "hotwords"))):
         return {}
-    speller = Speller(vocabulary)
+    speller, bonuses = Speller(tokens), {}
     for phrase in phrases:
-        if not isinstance(phrase, str):
-            raise TypeError(f"hotwords must be strings, but one is {phrase!r}")
         try:
-            spelled = speller.write(phrase)
+            spelled = speller.write(without_optional_marks(phrase))
         except ValueError as error:
             raise ValueError(f"hotwords: {error}") from None
-        if not spelled:
-            continue
         if isinstance(hotwords, Mapping):
             bonuses[spelled] = as_weight(hotwords[phrase], f"the bonus of {phrase!r}")
         else:
             bonuses[spelled] = letter_bonus * len(spelled.replace(" ", ""))
+    bonuses.pop("", None)
     return bonuses
 
 
-def warn_unless_model_fits(words: Sequence[str], path: str, vocabulary: Vocabulary) -> None:
-    """Warn if a model, of which `words` are a sample, can be of no use."""
-    if advice := _why_unfit(words, Speller(vocabulary)) or vocabulary.advice_on_separator():
-        warn(
-            f"{path}: almost none of the model's words can be spelled in the vocabulary, so "
-            f"the decoder will take every word for unknown. {advice}"
-        )
-
-
-def _why_unfit(words: Sequence[str], speller: Speller) -> str | None:
-    def fits(some: Iterable[str]) -> bool:
-        return 10 * sum(map(speller.can_write, some)) >= len(words)
-
-    if fits(words):
-        return None
-    for case, change in ("upper", str.upper), ("lower", str.lower):
-        if fits(map(change, words)):
-            return f"They could be in {case} case: change the case of the vocabulary."
-    return f"One of them is {next(word for word in words if not speller.can_write(word))!r}."
+def lexicon_words(lexicon: Iterable[str], tokens: Vocabulary) -> list[str]:
+    """Its words as the vocabulary spells them. A dictionary often has a few that it cannot."""
+    speller, words, problems = Speller(tokens), [], []
+    for phrase in _phrases(lexicon, "lexicon"):
+        try:
+            words += speller.write(phrase).split()
+        except ValueError as error:
+            problems.append(str(error))
+    if not words:
+        raise ValueError(f"lexicon: {problems[0] if problems else 'it has no words'}")
+    if problems:
+        warn(f"lexicon: {problems[0]}. Such entries are left out, {len(problems)} in all")
+    return words

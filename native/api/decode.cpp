@@ -15,13 +15,13 @@ struct ctc_op_decoder : Decoder {
   using Decoder::Decoder;
 };
 
-struct ctc_op_readings {
-  struct Reading {
+struct ctc_op_decoded {
+  struct Result {
     std::shared_ptr<const Frames> frames;
     std::vector<Hypothesis> hypotheses;
   };
 
-  explicit ctc_op_readings(std::vector<Reading> given) : utterances(std::move(given)) {
+  explicit ctc_op_decoded(std::vector<Result> given) : utterances(std::move(given)) {
     for (size_t n = 0; n < utterances.size(); ++n) {
       for (const auto& [route, text, score] : utterances[n].hypotheses) {
         const ctc_op_string bytes{text.view().data(), text.view().size()};
@@ -32,24 +32,27 @@ struct ctc_op_readings {
     }
   }
 
-  const std::vector<Reading> utterances;
+  const std::vector<Result> utterances;
   std::vector<ctc_op_hypothesis> listed;
   std::vector<const Route*> routes;  // of those
 };
 
-// A whole utterance is decoded as a stream of one chunk.
+// A whole utterance is decoded as a stream too.
 struct ctc_op_stream {
   explicit ctc_op_stream(const Decoder& given) : decoder(given) {}
 
-  void feed(const ctc_op_batch& batch, const Utterance& utterance, const ctc_op_context& context,
-            Poller& poller) {
+  // Takes the frames from `first` to `end`, or none of them, and then searches them.
+  void feed(const ctc_op_batch& batch, const Utterance& utterance, int64_t first, int64_t end,
+            const ctc_op_context& context, Poller& poller) {
     // A narrow beam still tries enough classes for the language model to choose from.
     const auto most = static_cast<size_t>(std::max(decoder.options.beam_width + 1, 64));
-    const size_t before = frames->size();
+    const size_t before = frames->taken();
     frames->classes = static_cast<int32_t>(batch.classes);
     frames->blank = static_cast<int32_t>(blank_of(batch));
     try {
-      select({batch, utterance, decoder.options.class_threshold, most, *frames, poller}, context);
+      cpu::choose(context.instruction_set, CTC_OP_COPIES_OF(select_candidates))(
+          {batch, utterance, first, end, decoder.is_constrained(), decoder.options.class_threshold,
+           most, *frames, poller});
     } catch (...) {
       frames->truncate(before);
       throw;
@@ -57,26 +60,14 @@ struct ctc_op_stream {
     search.advance(poller);
   }
 
-  ctc_op_readings::Reading finish(int32_t n_best) {
-    return {frames, search.finish(static_cast<size_t>(n_best))};
-  }
-
-  // Searches what an interrupted call left.
-  void catch_up() {
-    const ctc_op_context uninterrupted{};
-    Interruption interruption(uninterrupted);
-    Poller poller(interruption);
-    search.advance(poller);
+  ctc_op_decoded::Result finish(int32_t n_best, Poller& poller) {
+    return {frames, search.finish(static_cast<size_t>(n_best), poller)};
   }
 
   const Decoder& decoder;
   const std::shared_ptr<Frames> frames = std::make_shared<Frames>();
   Search search{decoder, *frames};
-
- private:
-  static void select(const Selection& selection, const ctc_op_context& context) {
-    cpu::choose(context.instruction_set, CTC_OP_COPIES_OF(select_candidates))(selection);
-  }
+  SettledWords settled;
 };
 
 namespace {
@@ -89,117 +80,148 @@ ctc_op_fault check(const ctc_op_batch& batch, const ctc_op_context& context, Ext
   return extent.frames > 0 && !batch.scores ? bad_description : no_fault;
 }
 
-ctc_op_readings* decode_batch(const ctc_op_batch& batch, const Decoder& decoder, int32_t n_best,
-                              const Extent& extent, const ctc_op_context& context) {
+ctc_op_decoded* decode_batch(const ctc_op_batch& batch, const Decoder& decoder, int32_t n_best,
+                             const Extent& extent, const ctc_op_context& context) {
   const auto count = static_cast<size_t>(batch.utterances);
-  std::vector<ctc_op_readings::Reading> readings(count);
+  std::vector<ctc_op_decoded::Result> results(count);
   // Which bad frame is named must not depend on the threads.
-  std::vector<std::optional<BadFrame>> bad_frames(count);
+  std::vector<ctc_op_fault> faults(count, no_fault);
+  // Under a constraint, a chunk's scores are copied. Small chunks keep the copy in the cache.
+  const int64_t chunk = decoder.is_constrained() ? 1 + 8192 / batch.classes : batch.frames;
   const double frames = extent.work / static_cast<double>(batch.classes + 1);
   cpu::Team(context, batch.utterances, extent.work + 200 * frames).run([&](auto& member) {
     Cursor cursor(batch);
     for (int64_t n; member.take(n);) {
       try {
         ctc_op_stream stream(decoder);
-        stream.feed(batch, cursor.seek(n), context, member.poller);
-        readings[static_cast<size_t>(n)] = stream.finish(n_best);
-      } catch (const BadFrame& bad) {
-        bad_frames[static_cast<size_t>(n)] = bad;
+        const Utterance utterance = cursor.seek(n);
+        for (int64_t t = 0; t < utterance.frames; t += chunk) {
+          const int64_t end = std::min(t + chunk, utterance.frames);
+          stream.feed(batch, utterance, t, end, context, member.poller);
+        }
+        results[static_cast<size_t>(n)] = stream.finish(n_best, member.poller);
+      } catch (const ctc_op_fault& fault) {
+        faults[static_cast<size_t>(n)] = fault;
       }
     }
   });
-  for (const std::optional<BadFrame>& bad : bad_frames) {
-    if (bad) throw *bad;
+  for (const ctc_op_fault& fault : faults) {
+    if (fault.kind) throw fault;
   }
-  return new ctc_op_readings(std::move(readings));
+  return new ctc_op_decoded(std::move(results));
 }
+
+// Returns work(poller), which runs in the kernels' floating-point mode, or zero if it is stopped.
+template <class Work>
+auto run(ctc_op_interrupted interrupted, ctc_op_error* error, Work work) {
+  return interruptible(interrupted, error, [&](Poller& poller) {
+    const cpu::FloatMode mode;
+    return work(poller);
+  });
+}
+
+ctc_op_string string_of(std::string_view text) { return {text.data(), text.size()}; }
 
 }  // namespace
 
-ctc_op_decoder* ctc_op_decoder_new(const ctc_op_decoder_options* options, ctc_op_trouble* trouble) {
-  return noting(trouble, [&] {
+ctc_op_decoder* ctc_op_decoder_new(const ctc_op_decoder_options* options,
+                                   ctc_op_interrupted interrupted, ctc_op_error* error) {
+  return run(interrupted, error, [&](Poller& poller) {
     ctc_op_model* const given = options->model;
-    if (!given) return new ctc_op_decoder(*options, nullptr, nullptr);
-    if (!given->lexicon) given->lexicon.emplace(given->model);
-    return new ctc_op_decoder(*options, &given->model, &*given->lexicon);
+    const WordIndex* const index =
+        given && options->model_tokens.count == 0 ? given->index(poller) : nullptr;
+    return new ctc_op_decoder(*options, given ? &given->model : nullptr, index, poller);
   });
 }
 
 void ctc_op_decoder_free(ctc_op_decoder* decoder) { delete decoder; }
 
 ctc_op_status ctc_op_decode(const ctc_op_batch* given, const ctc_op_decoder* decoder,
-                            int32_t n_best, ctc_op_readings** readings, ctc_op_trouble* trouble,
+                            int32_t n_best, ctc_op_decoded** decoded, ctc_op_error* error,
                             ctc_op_context* given_context) {
-  *readings = nullptr;
   return report(given, given_context, [&](const ctc_op_batch& batch, ctc_op_context& context) {
     Extent extent;
     if (auto fault = check(batch, context, extent); fault.kind) return fault;
     if (n_best < 1) return bad_description;
-    noting(trouble, [&] { *readings = decode_batch(batch, *decoder, n_best, extent, context); });
+    catch_errors(error, [&] { *decoded = decode_batch(batch, *decoder, n_best, extent, context); });
     return no_fault;
   });
 }
 
-const ctc_op_hypothesis* ctc_op_hypotheses(const ctc_op_readings* readings, size_t* count) {
-  *count = readings->listed.size();
-  return readings->listed.data();
+const ctc_op_hypothesis* ctc_op_hypotheses(const ctc_op_decoded* decoded, size_t* count) {
+  *count = decoded->listed.size();
+  return decoded->listed.data();
 }
 
-size_t ctc_op_words(const ctc_op_decoder* decoder, const ctc_op_readings* readings, size_t index,
-                    ctc_op_word* words, ctc_op_trouble* trouble) {
-  const cpu::FloatMode mode;
-  const auto n = static_cast<size_t>(readings->listed[index].utterance);
-  const Frames& frames = *readings->utterances[n].frames;
-  return noting(trouble,
-                [&] { return write_words(*decoder, frames, *readings->routes[index], words); });
+int ctc_op_words(const ctc_op_decoder* decoder, const ctc_op_decoded* decoded, size_t index,
+                 ctc_op_word* words, size_t* count, ctc_op_interrupted interrupted,
+                 ctc_op_error* error) {
+  return run(interrupted, error, [&](Poller& poller) {
+    const auto n = static_cast<size_t>(decoded->listed[index].utterance);
+    const TimedWords timed =
+        words_of(*decoder, *decoded->utterances[n].frames, *decoded->routes[index], poller);
+    std::copy(timed.words.begin(), timed.words.end(), words);
+    *count = timed.words.size();
+    return true;
+  });
 }
 
-void ctc_op_readings_free(ctc_op_readings* readings) { delete readings; }
+void ctc_op_decoded_free(ctc_op_decoded* decoded) { delete decoded; }
 
-ctc_op_stream* ctc_op_stream_new(const ctc_op_decoder* decoder, ctc_op_trouble* trouble) {
+ctc_op_stream* ctc_op_stream_new(const ctc_op_decoder* decoder, ctc_op_error* error) {
   const cpu::FloatMode mode;
-  return noting(trouble, [&] { return new ctc_op_stream(*decoder); });
+  return catch_errors(error, [&] { return new ctc_op_stream(*decoder); });
 }
 
 ctc_op_status ctc_op_stream_feed(const ctc_op_batch* given, ctc_op_stream* stream,
-                                 ctc_op_trouble* trouble, ctc_op_context* given_context) {
+                                 ctc_op_error* error, ctc_op_context* given_context) {
   return report(given, given_context, [&](const ctc_op_batch& batch, ctc_op_context& context) {
     Extent extent;
     if (auto fault = check(batch, context, extent); fault.kind) return fault;
     const Frames& frames = *stream->frames;
     const bool has_changed = frames.classes != batch.classes || frames.blank != blank_of(batch);
-    if (batch.utterances != 1 || (frames.size() > 0 && has_changed)) return bad_description;
+    if (batch.utterances != 1 || (frames.taken() > 0 && has_changed)) return bad_description;
     constexpr int64_t most_frames = int64_t{1} << 31;
     if (const int64_t total = ctc_op_stream_frames(stream) + extent.frames; total > most_frames) {
       return ctc_op_fault{CTC_OP_TOO_MANY_FRAMES, 0, 0, total, most_frames};
     }
+    const Utterance utterance = Cursor(batch).seek(0);
     Interruption interruption(context);
     Poller poller(interruption);
     const cpu::FloatMode mode;
-    noting(trouble, [&] { stream->feed(batch, Cursor(batch).seek(0), context, poller); });
+    catch_errors(error,
+                 [&] { stream->feed(batch, utterance, 0, utterance.frames, context, poller); });
     return no_fault;
   });
 }
 
 int64_t ctc_op_stream_frames(const ctc_op_stream* stream) {
-  return static_cast<int64_t>(stream->frames->size());
+  return static_cast<int64_t>(stream->frames->taken());
 }
 
-void ctc_op_stream_text(ctc_op_stream* stream, ctc_op_string* text, ctc_op_trouble* trouble) {
-  const cpu::FloatMode mode;
-  noting(trouble, [&] {
-    stream->catch_up();
-    const std::string_view found = stream->search.text();
-    *text = {found.data(), found.size()};
+// This and the next first search the frames that an interrupted call left.
+int ctc_op_stream_read(ctc_op_stream* stream, int settles, ctc_op_heard* heard,
+                       ctc_op_interrupted interrupted, ctc_op_error* error) {
+  return run(interrupted, error, [&](Poller& poller) {
+    Search& search = stream->search;
+    search.advance(poller);
+    heard->text = string_of(search.text());
+    heard->silent_frames = static_cast<int64_t>(search.silent_frames());
+    if (!settles) return true;
+    const auto& [text, words] =
+        stream->settled.update(stream->decoder, *stream->frames, search, poller);
+    heard->settled = words.data();
+    heard->settled_count = words.size();
+    heard->settled_text = string_of(text.view());
+    return true;
   });
 }
 
-ctc_op_readings* ctc_op_stream_finish(ctc_op_stream* stream, int32_t n_best,
-                                      ctc_op_trouble* trouble) {
-  const cpu::FloatMode mode;
-  return noting(trouble, [&] {
-    stream->catch_up();
-    return new ctc_op_readings({stream->finish(n_best)});
+ctc_op_decoded* ctc_op_stream_finish(ctc_op_stream* stream, int32_t n_best,
+                                     ctc_op_interrupted interrupted, ctc_op_error* error) {
+  return run(interrupted, error, [&](Poller& poller) {
+    stream->search.advance(poller);
+    return new ctc_op_decoded({stream->finish(n_best, poller)});
   });
 }
 

@@ -1,35 +1,56 @@
 // What the entry points of the decoder and of its models share.
 #pragma once
 
+#include <atomic>
 #include <cstdio>
-#include <optional>
 
-#include "../decode/lexicon.h"
+#include "../decode/word_index.h"
 
 struct ctc_op_model {
+  ~ctc_op_model() { delete index_.load(); }
+
+  // It is made for the first decoder that needs it. Threads that race each make one and the first
+  // is kept, because a lock would stay held in a child that another thread forks meanwhile.
+  const ctc_op::decode::WordIndex* index(ctc_op::Poller& poller) {
+    const ctc_op::decode::WordIndex* kept = index_;
+    if (kept) return kept;
+    auto made = std::make_unique<const ctc_op::decode::WordIndex>(model, poller);
+    return index_.compare_exchange_strong(kept, made.get()) ? made.release() : kept;
+  }
+
   const ctc_op::decode::Model model;
-  std::optional<ctc_op::decode::Lexicon> lexicon{};  // made for the first decoder
+  std::atomic<const ctc_op::decode::WordIndex*> index_{nullptr};
 };
 
 namespace ctc_op::decode {
 
-// Returns call(). If that throws one of the decoder's errors, it returns zero and fills `trouble`.
+// Returns call(). If that throws one of the decoder's errors, it returns zero and fills `error`.
 template <class Call>
-auto noting(ctc_op_trouble* trouble, Call call) -> decltype(call()) {
-  trouble->kind = CTC_OP_NO_TROUBLE;
+auto catch_errors(ctc_op_error* error, Call call) -> decltype(call()) {
+  error->kind = CTC_OP_NO_ERROR;
   try {
     return call();
   } catch (const BadModel& bad) {
-    trouble->kind = CTC_OP_BAD_MODEL;
-    std::snprintf(trouble->cause, sizeof trouble->cause, "%s", bad.cause.c_str());
-  } catch (const BadFrame& bad) {
-    trouble->kind = bad.has_nan ? CTC_OP_NAN_FRAME : CTC_OP_INFINITE_FRAME;
-    trouble->utterance = bad.utterance;
-    trouble->frame = bad.frame;
+    error->kind = CTC_OP_BAD_MODEL;
+    std::snprintf(error->cause, sizeof error->cause, "%s", bad.cause.c_str());
   } catch (const std::bad_alloc&) {
-    trouble->kind = CTC_OP_NO_MEMORY;
+    error->kind = CTC_OP_NO_MEMORY;
   }
   return decltype(call())();
+}
+
+// Returns work(poller), or zero if that fails or is interrupted.
+template <class Work>
+auto interruptible(ctc_op_interrupted interrupted, ctc_op_error* error, Work work) {
+  ctc_op_context context{};
+  context.interrupted = interrupted;
+  Interruption interruption(context);
+  Poller poller(interruption);
+  try {
+    return catch_errors(error, [&] { return work(poller); });
+  } catch (const Interrupted&) {
+    return decltype(work(poller))();
+  }
 }
 
 }  // namespace ctc_op::decode

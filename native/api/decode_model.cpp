@@ -12,52 +12,39 @@ struct ctc_op_arpa : ArpaReader {
 
 namespace {
 
-// Returns read(poller), or zero if that has trouble or is interrupted.
-template <class Read>
-auto interruptible(ctc_op_interrupted interrupted, ctc_op_trouble* trouble, Read read) {
-  ctc_op_context context{};
-  context.interrupted = interrupted;
-  Interruption interruption(context);
-  Poller poller(interruption);
-  try {
-    return noting(trouble, [&] { return read(poller); });
-  } catch (const Interrupted&) {
-    return decltype(read(poller))();
-  }
-}
-
 const std::byte* as_bytes(const char* bytes) { return reinterpret_cast<const std::byte*>(bytes); }
 
 }  // namespace
 
-ctc_op_arpa* ctc_op_arpa_new(uint64_t most_bytes, ctc_op_trouble* trouble) {
-  return noting(trouble, [&] { return new ctc_op_arpa(most_bytes); });
+ctc_op_arpa* ctc_op_arpa_new(uint64_t most_bytes, ctc_op_error* error) {
+  return catch_errors(error, [&] { return new ctc_op_arpa(most_bytes); });
 }
 
 int ctc_op_arpa_feed(ctc_op_arpa* reader, const char* text, size_t size,
-                     ctc_op_interrupted interrupted, ctc_op_trouble* trouble) {
-  return interruptible(interrupted, trouble, [&](Poller& poller) {
+                     ctc_op_interrupted interrupted, ctc_op_error* error) {
+  return interruptible(interrupted, error, [&](Poller& poller) {
     reader->feed({text, size}, poller);
     return true;
   });
 }
 
 ctc_op_model* ctc_op_arpa_finish(ctc_op_arpa* reader, ctc_op_interrupted interrupted,
-                                 ctc_op_trouble* trouble) {
-  return interruptible(interrupted, trouble,
+                                 ctc_op_error* error) {
+  return interruptible(interrupted, error,
                        [&](Poller& poller) { return new ctc_op_model{reader->finish(poller)}; });
 }
 
 void ctc_op_arpa_free(ctc_op_arpa* reader) { delete reader; }
 
 uint64_t ctc_op_binary_check(const char* bytes, size_t size, uint64_t most_bytes,
-                             ctc_op_trouble* trouble) {
-  return noting(trouble, [&] { return check_start_of_binary(as_bytes(bytes), size, most_bytes); });
+                             ctc_op_error* error) {
+  return catch_errors(error,
+                      [&] { return check_start_of_binary(as_bytes(bytes), size, most_bytes); });
 }
 
 ctc_op_model* ctc_op_binary_read(const char* bytes, size_t size, ctc_op_interrupted interrupted,
-                                 ctc_op_trouble* trouble) {
-  return interruptible(interrupted, trouble, [&](Poller& poller) {
+                                 ctc_op_error* error) {
+  return interruptible(interrupted, error, [&](Poller& poller) {
     return new ctc_op_model{read_binary(as_bytes(bytes), size, poller)};
   });
 }
@@ -83,6 +70,6 @@ int ctc_op_model_has(const ctc_op_model* model, const char* word, size_t size) {
 }
 
 double ctc_op_model_score(const ctc_op_model* model, const char* sentence, size_t size,
-                          ctc_op_trouble* trouble) {
-  return noting(trouble, [&] { return model->model.score({sentence, size}); });
+                          ctc_op_error* error) {
+  return catch_errors(error, [&] { return model->model.score({sentence, size}); });
 }

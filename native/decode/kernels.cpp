@@ -1,8 +1,8 @@
 // The one pass over the scores that decoding makes. Compiled once for each instruction set.
 #include <memory>
 
+#include "../common/bad_frame.h"
 #include "../cpu/softmax.h"
-#include "errors.h"
 #include "frames.h"
 
 namespace ctc_op::cpu::CTC_OP_ISA {
@@ -36,9 +36,7 @@ CTC_OP_INLINE Candidate* gather(Row<Real, Format> row, int64_t classes, Real flo
 
 void add_frame(const decode::Selection& selection, Candidate* first, Candidate* last, double peak,
                double log_best) {
-  const auto is_likelier = [](const Candidate& a, const Candidate& b) {
-    return a.probability != b.probability ? a.probability > b.probability : a.label < b.label;
-  };
+  const auto is_likelier = [](Candidate a, Candidate b) { return decode::is_likelier(a, b); };
   if (static_cast<size_t>(last - first) > selection.most) {
     std::nth_element(first, first + selection.most, last, is_likelier);
     last = first + selection.most;
@@ -54,14 +52,27 @@ void add_frame(const decode::Selection& selection, Candidate* first, Candidate* 
   frames.summaries.push_back({frames.candidates.size(), log_best});
 }
 
+template <class Real, class Format>
+void add_whole_frame(decode::WholeFrames& frames, Row<Real, Format> row, int64_t classes,
+                     double peak, double log_best) {
+  const size_t start = frames.gaps.size();
+  frames.gaps.resize(start + static_cast<size_t>(classes));
+  double* const gaps = &frames.gaps[start];
+  for (int64_t c = 0; c < classes; ++c) {
+    const Real score = row.at(c);
+    gaps[c] = score > mask_level ? score - peak : -INFINITY;
+  }
+  frames.log_bests.push_back(log_best);
+}
+
 template <class Real>
 void select_in(const decode::Selection& selection) {
   const Scores<Real> scores(selection.batch, selection.utterance);
   const auto threshold = static_cast<Real>(std::min(selection.threshold, widest_threshold));
   const std::unique_ptr<Candidate[]> found(new Candidate[static_cast<size_t>(scores.classes)]);
   const int64_t block = rows_at_once(scores.classes);
-  for (int64_t first = 0; first < scores.frames; first += block) {
-    const Range some{first, std::min(first + block, scores.frames)};
+  for (int64_t first = selection.first; first < selection.end; first += block) {
+    const Range some{first, std::min(first + block, selection.end)};
     selection.poller.count(some.size() * (scores.classes + 50));
     RowSummary<Real> rows[block_frames];
     summarise(scores, some, rows);
@@ -71,10 +82,15 @@ void select_in(const decode::Selection& selection) {
         const auto [origin, total] = rows[t - first];
         const Real peak = scores.are_logits ? origin : max_of(peaks_of(row, scores.classes));
         if (std::isnan(total) || peak <= mask_level) {
-          throw decode::BadFrame{selection.utterance.index, t, has_nan(row, scores.classes)};
+          throw bad_frame(selection.utterance.index, t, has_nan(row, scores.classes));
         }
-        Candidate* const last = gather(row, scores.classes, peak - threshold, found.get());
-        add_frame(selection, found.get(), last, peak, scores.are_logits ? -std::log(total) : peak);
+        const double log_best = scores.are_logits ? -std::log(total) : peak;
+        if (selection.is_whole) {
+          add_whole_frame(selection.frames.waiting, row, scores.classes, peak, log_best);
+        } else {
+          Candidate* const last = gather(row, scores.classes, peak - threshold, found.get());
+          add_frame(selection, found.get(), last, peak, log_best);
+        }
       }
     });
   }

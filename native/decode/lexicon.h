@@ -1,43 +1,35 @@
-// A model's words by their spelling. It needs no vocabulary, so all decoders of a model share one.
+// The constraint that every word is one of a list.
 #pragma once
 
-#include <algorithm>
-
-#include "model.h"
-#include "trie.h"
+#include "spelling.h"
 
 namespace ctc_op::decode {
 
-class Lexicon {
+class LexiconTerm : public Term<Spelling> {
  public:
-  explicit Lexicon(const Model& model) : trie(words_of(model)), best_(trie.size(), -INFINITY) {
-    for (Trie::Node node = trie.size(); node-- > 0;) {
-      float& best = best_[node];
-      if (trie.id(node) != no_word) best = model.unigrams[trie.id(node)].probability;
-      for (Trie::Node child = trie.first_child(node); child < trie.end_of_children(node); ++child) {
-        best = std::max(best, best_[child]);
-      }
-    }
+  using State = Spelling;
+
+  explicit LexiconTerm(const Trie& words) : words_(words) {}
+
+  static State start() { return Spelling::at(Trie::root); }
+
+  double append(State& state, const Piece& piece, OpenWord word) const {
+    state.append(words_, piece, word);
+    return state.is_alive() ? 0 : forbidden;
   }
 
-  // ln P of the likeliest word that starts with the node's text.
-  double best(Trie::Node node) const { return best_[node] * ln_10; }
+  double end_word(State& state, OpenWord) const {
+    return std::exchange(state, start()).word(words_) != Trie::nowhere ? 0 : forbidden;
+  }
 
-  const Trie trie;
+  uint32_t distance_to_end(const State& state, OpenWord word) const {
+    return word.exists && state.word(words_) == Trie::nowhere;
+  }
+
+  static uint64_t future(const State& state, OpenWord) { return state.key(); }
 
  private:
-  static std::vector<Trie::Entry> words_of(const Model& model) {
-    std::vector<Trie::Entry> entries;
-    const WordId start = model.start_mark(), end = model.end_mark();
-    for (WordId id = 0; id < model.words.size(); ++id) {
-      const std::string_view word = model.words[id];
-      const WordId first = model.words.find(word);
-      if (first != unknown_word && first != start && first != end) entries.push_back({word, id});
-    }
-    return entries;
-  }
-
-  std::vector<float> best_;
+  const Trie& words_;
 };
 
 }  // namespace ctc_op::decode

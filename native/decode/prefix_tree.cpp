@@ -6,37 +6,37 @@
 
 namespace ctc_op::decode {
 
-// For each node, the least loss of a route through it to the beam. Only routes that lose less than
-// `limit` may take detours. It is infinite where there is no route.
-std::vector<double> PrefixTree::least_losses(double limit) const {
-  std::vector<double> losses(nodes_.size(), INFINITY);
+// For each node, the least deficit of a route through it to the beam. Only routes whose deficit is
+// under `limit` may take detours. It is infinite where there is no route.
+std::vector<double> PrefixTree::least_deficits(double limit) const {
+  std::vector<double> deficits(nodes_.size(), INFINITY);
   for (size_t id = nodes_.size(); id-- > 1;) {
     const Node& node = nodes_[id];
-    const double loss = node.slot != none ? losses[id] = 0 : losses[id];
-    losses[node.parent] = std::min(losses[node.parent], loss);
+    const double deficit = node.slot != none ? deficits[id] = 0 : deficits[id];
+    deficits[node.parent] = std::min(deficits[node.parent], deficit);
     if (!node.is_junction()) continue;
     const Detour& detour = detours_[node.frame];
-    if (loss + detour.loss < limit) {
-      losses[detour.node] = std::min(losses[detour.node], loss + detour.loss);
+    if (deficit + detour.deficit < limit) {
+      deficits[detour.node] = std::min(deficits[detour.node], deficit + detour.deficit);
     }
   }
-  return losses;
+  return deficits;
 }
 
 std::vector<NodeId> PrefixTree::collect(size_t most_detours) {
   double limit = INFINITY;
-  std::vector<double> losses = least_losses(limit), with_detour;
-  const auto loss_with_detour = [&](size_t id) {
-    return losses[id] + detours_[nodes_[id].frame].loss;
+  std::vector<double> deficits = least_deficits(limit), with_detour;
+  const auto deficit_with_detour = [&](size_t id) {
+    return deficits[id] + detours_[nodes_[id].frame].deficit;
   };
   for (size_t id = 1; id < nodes_.size(); ++id) {
-    if (nodes_[id].is_junction()) with_detour.push_back(loss_with_detour(id));
+    if (nodes_[id].is_junction()) with_detour.push_back(deficit_with_detour(id));
   }
   if (with_detour.size() > most_detours) {
     const auto first_dropped = with_detour.begin() + static_cast<ptrdiff_t>(most_detours);
     std::nth_element(with_detour.begin(), first_dropped, with_detour.end());
     limit = *first_dropped;
-    losses = least_losses(limit);
+    deficits = least_deficits(limit);
   }
 
   PrefixTree kept;
@@ -45,12 +45,12 @@ std::vector<NodeId> PrefixTree::collect(size_t most_detours) {
   std::vector<NodeId> new_ids(nodes_.size(), none);
   new_ids[root] = root;
   for (size_t id = 1; id < nodes_.size(); ++id) {
-    if (losses[id] == INFINITY) continue;
+    if (deficits[id] == INFINITY) continue;
     const Node& node = nodes_[id];
     const NodeId parent = new_ids[node.parent];
     if (!node.is_junction()) {
       new_ids[id] = kept.add(parent, node.label, node.frame);
-    } else if (loss_with_detour(id) < limit) {
+    } else if (deficit_with_detour(id) < limit) {
       Detour detour = detours_[node.frame];
       detour.node = new_ids[detour.node];
       new_ids[id] = kept.add_junction(parent, detour);
@@ -65,7 +65,8 @@ std::vector<NodeId> PrefixTree::collect(size_t most_detours) {
 
 // Walking back, a route is its end and the junctions at which it takes the detour. Each route but
 // the plain ones is a better one with one more detour, after that one's last (Eppstein, 1998).
-std::vector<Route> PrefixTree::best_routes(const std::vector<End>& ends, size_t count) const {
+std::vector<Route> PrefixTree::best_routes(const std::vector<End>& ends, size_t count,
+                                           Poller& poller) const {
   struct Choice {
     End end;
     uint32_t base;    // the index of the better route, or `none`
@@ -91,6 +92,7 @@ std::vector<Route> PrefixTree::best_routes(const std::vector<End>& ends, size_t 
     Route& route = routes.emplace_back(Route{{}, {}, choice.end.ctc_score});
     for (NodeId id = choice.end.node, next; id != root; id = next) {
       const Node& node = nodes_[id];
+      poller.count(20);
       next = node.parent;
       if (!node.is_junction()) {
         route.labels.push_back(node.label);
@@ -100,8 +102,8 @@ std::vector<Route> PrefixTree::best_routes(const std::vector<End>& ends, size_t 
         next = detours_[node.frame].node;
       } else if (turns.empty() && routes.size() < count) {
         const Detour& detour = detours_[node.frame];
-        const End end{choice.end.node, choice.end.score - detour.loss,
-                      choice.end.ctc_score - detour.ctc_loss};
+        const End end{choice.end.node, choice.end.score - detour.deficit,
+                      choice.end.ctc_score - detour.ctc_deficit};
         waiting.push({end, static_cast<uint32_t>(chosen.size() - 1), id});
       }
     }

@@ -1,14 +1,16 @@
 // The sequences of labels that a search has had in its beam, as a tree.
 //
 // A junction is a node without a label. It says that whatever follows its parent may also follow
-// another sequence, its detour, at a known loss. So the tree holds many more hypotheses than the
-// beam.
+// another sequence, its detour, for a known deficit in score. So the tree holds many more
+// hypotheses than the beam.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <new>
 #include <vector>
+
+#include "../common/interruption.h"
 
 namespace ctc_op::decode {
 
@@ -29,7 +31,7 @@ struct Node {
 
 struct Detour {
   NodeId node;
-  double loss, ctc_loss;  // of the score, which is not negative, and of its CTC term
+  double deficit, ctc_deficit;  // of the score, which is not negative, and of its CTC term
 };
 
 // One way through the tree.
@@ -72,15 +74,15 @@ class PrefixTree {
     return add(parent, no_label, static_cast<uint32_t>(detours_.size() - 1));
   }
 
-  // Frees all but what leads to the beam, and all but the `most_detours` detours of least loss.
+  // Frees all but what leads to the beam, and all but the `most_detours` detours of least deficit.
   // Returns the new id of each node that is left.
   std::vector<NodeId> collect(size_t most_detours);
 
   // The best `count` routes to any of `ends`, best first.
-  std::vector<Route> best_routes(const std::vector<End>& ends, size_t count) const;
+  std::vector<Route> best_routes(const std::vector<End>& ends, size_t count, Poller& poller) const;
 
  private:
-  std::vector<double> least_losses(double limit) const;
+  std::vector<double> least_deficits(double limit) const;
 
   std::vector<Node> nodes_;
   std::vector<Detour> detours_;

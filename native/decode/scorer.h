@@ -1,139 +1,130 @@
-// The part of the objective that depends on the words alone:
-//
-//   lm_weight * ln P_lm(words) + word_bonus * len(words) - unknown words' penalties + hotwords'
-//   bonuses
+// All of the objective but its CTC score: the word bonus, and the terms that the decoder has.
+// term.h says what each of these functions means.
 #pragma once
 
-#include "decoder.h"
+#include "lexicon.h"
+#include "model_terms.h"
 
 namespace ctc_op::decode {
 
-// Where a sequence of labels stands in its words. The last one is open until another begins.
-struct WordState {
-  double score;         // of the closed words
-  uint64_t history;     // what the model remembers of them
-  uint32_t context;     // where the Scorer has the last of them
-  uint32_t letters;     // of the open word; 0 if there is none
-  Trie::Node spelling;  // of the open word, in the lexicon
-  Hotwords::State match;
-};
-
 class Scorer {
- public:
-  explicit Scorer(const Decoder& decoder)
-      : options_(decoder.options),
-        model_(decoder.model),
-        lexicon_(decoder.lexicon),
-        hotwords_(decoder.hotwords),
-        context_size_(model_ ? model_->context_size() : 0),
-        unknown_(model_ ? model_->unigrams[unknown_word].probability * ln_10 : 0) {}
-
-  WordState start() {
-    const uint32_t context = new_context();
-    if (model_) model_->start(at(context), options_.sentence_boundaries);
-    return {0, no_word, context, 0, Trie::root, hotwords_.start()};
+  // The one list of the terms: calls visit(term, its state) on those that the decoder has.
+  template <class AnyState, class Visit>
+  void for_each_term(AnyState& state, Visit visit) {
+    if (word_model_) visit(*word_model_, state.word_model);
+    if (has_only_word_model_) return;
+    if (token_model_) visit(*token_model_, state.token_model);
+    if (hotwords_) visit(*hotwords_, state.hotwords);
+    if (lexicon_) visit(*lexicon_, state.lexicon);
+    if (pattern_) visit(*pattern_, state.pattern);
   }
 
-  // Adds to the open word, or opens one.
-  WordState append(WordState state, const Piece& piece) const {
-    state.letters += piece.letters;
-    if (model_) state.spelling = lexicon_->trie.follow(state.spelling, piece.text);
-    state.match = hotwords_.append(state.match, piece.text);
+  template <class Number, class AnyState, class Part>
+  Number sum(AnyState& state, Part part) {
+    Number total = 0;
+    for_each_term(state, [&](auto& term, auto& own) { total += part(term, own); });
+    return total;
+  }
+
+ public:
+  // Where a prefix stands. Once its score is `forbidden`, the rest has no meaning.
+  struct State {
+    double score;
+    OpenWord word;
+    WordModelTerm::State word_model;
+    TokenModelTerm::State token_model;
+    HotwordTerm::State hotwords;
+    LexiconTerm::State lexicon;
+    PatternTerm::State pattern;
+  };
+
+  explicit Scorer(const Decoder& decoder) : word_bonus_(decoder.options.word_bonus) {
+    if (decoder.model) contexts_.emplace(decoder);
+    if (decoder.index) word_model_.emplace(decoder, *contexts_);
+    if (decoder.model && !decoder.index) token_model_.emplace(decoder, *contexts_);
+    if (decoder.hotwords) hotwords_.emplace(*decoder.hotwords);
+    if (decoder.lexicon) lexicon_.emplace(*decoder.lexicon);
+    if (decoder.pattern) pattern_.emplace(*decoder.pattern);
+    has_only_word_model_ = !token_model_ && !hotwords_ && !lexicon_ && !pattern_;
+  }
+  Scorer(const Scorer&) = delete;
+  Scorer& operator=(const Scorer&) = delete;
+
+  State start() {
+    State state{};
+    for_each_term(state, [](auto& term, auto& own) { own = term.start(); });
     return state;
   }
 
-  WordState close(const WordState& open) {
-    if (open.letters == 0) return open;
-    const double score = open.score + options_.word_bonus + hotwords_.bonus(open.match);
-    WordState closed{score, open.history, 0, 0, Trie::root, hotwords_.end_word(open.match)};
-    if (!model_) return closed;
-
-    const WordId id = lexicon_->trie.id(open.spelling);
-    closed.context = new_context();
-    const Prediction prediction =
-        model_->predict(at(open.context), id == no_word ? unknown_word : id, at(closed.context));
-    closed.history = prediction.history;
-    const double log_p = prediction.log_probability;
-    closed.score += id != no_word                     ? weighted(log_p)
-                    : hotwords_.is_listed(open.match) ? as_new_hotword(log_p)
-                                                      : as_unknown(log_p, open.letters);
-    return closed;
+  // Adds to the open word, or opens one. If the piece begins a word, call end_word first.
+  void append(State& state, const Piece& piece) {
+    const OpenWord word = state.word;
+    state.score +=
+        sum<double>(state, [&](auto& term, auto& own) { return term.append(own, piece, word); });
+    // In broken UTF-8 a word can have bytes that start no character. It is still a word.
+    const uint32_t letters = std::max<uint32_t>(word.letters + piece.letters, !piece.is_all_marks);
+    if (word.letters == 0 && letters > 0) state.score += word_bonus_;
+    state.word = {letters, word.exists || !piece.text.empty()};
   }
 
-  // The score, if the utterance ends here.
-  double finish(const WordState& state) {
-    const WordState closed = close(state);
-    if (!model_ || !options_.sentence_boundaries) return closed.score;
-    return closed.score + weighted(model_->predict_end(at(closed.context)));
+  void end_word(State& state) {
+    const OpenWord word = std::exchange(state.word, {});
+    if (!word.exists) return;
+    state.score +=
+        sum<double>(state, [&](auto& term, auto& own) { return term.end_word(own, word); });
   }
 
-  // The score, with a guess for the open word: that it becomes the best word that it can.
-  double outlook(const WordState& state) const {
-    const double known = state.score + hotwords_.advance(state.match);
-    if (state.letters == 0) return known;
-    if (!model_) return known + options_.word_bonus;
-    double guess = state.match == Trie::nowhere ? as_unknown(unknown_, state.letters)
-                                                : as_new_hotword(unknown_);
-    if (state.spelling != Trie::nowhere) {
-      guess = std::max(guess, weighted(lexicon_->best(state.spelling)));
-    }
-    return known + options_.word_bonus + guess;
+  // The score, if the text ends here.
+  double finish(State state) {
+    end_word(state);
+    return state.score +
+           sum<double>(state, [](auto& term, auto& own) { return term.end_text(own); });
   }
 
-  // Equal for two states that any further labels would add the same to.
-  uint64_t future(const WordState& state) const {
-    const uint32_t letters = model_ ? state.letters : state.letters > 0;
-    uint64_t key = state.history;
-    for (const uint32_t part : {letters, state.spelling, state.match}) {
-      key = key_with_earlier(key, part);
-    }
+  // The score with the terms' guesses.
+  double outlook(const State& state) {
+    return state.score +
+           sum<double>(state, [&](auto& term, auto& own) { return term.guess(own, state.word); });
+  }
+
+  double loan(const State& state) {
+    return sum<double>(state, [](auto& term, auto& own) { return term.loan(own); });
+  }
+
+  uint32_t distance_to_end(const State& state) {
+    return sum<uint32_t>(
+        state, [&](auto& term, auto& own) { return term.distance_to_end(own, state.word); });
+  }
+
+  uint64_t future(const State& state) {
+    uint64_t key = state.word.exists + (state.word.letters > 0);
+    for_each_term(state, [&](auto& term, auto& own) {
+      key = key_with_earlier(key, 0) + term.future(own, state.word);
+    });
     return key;
   }
 
-  // Frees all contexts but those of the states that each_state(keep) calls keep(state) on.
-  template <class EachState>
-  void keep_only(EachState each_state) {
-    std::vector<PastWord> kept;
-    each_state([&](WordState& state) {
-      const PastWord* const context = at(state.context);
-      state.context = static_cast<uint32_t>(kept.size());
-      kept.insert(kept.end(), context, context + context_size_);
-    });
-    contexts_.assign(kept.begin(), kept.end());
-  }
+  // How many of the model's contexts are stored, and freeing all but those of some states.
+  size_t contexts() const { return contexts_ ? contexts_->size() : 0; }
 
-  size_t stored_words() const { return contexts_.size(); }
+  void keep_only(const std::vector<State*>& states) {
+    if (!contexts_) return;
+    std::vector<Contexts::Id*> ids;
+    for (State* const state : states) {
+      ids.push_back(word_model_ ? &state->word_model.context : &state->token_model);
+    }
+    contexts_->keep_only(ids);
+  }
 
  private:
-  // A probability of 0 counts as 10^-1000, so that every utterance has a best reading.
-  double weighted(double log_p) const {
-    return options_.lm_weight * std::max(log_p, -1000 * ln_10);
-  }
-
-  // A hotword that the model lacks counts as at least a rare word, 10^-7, whatever <unk> has.
-  double as_new_hotword(double log_p) const { return weighted(std::max(log_p, -7 * ln_10)); }
-
-  double as_unknown(double log_p, uint32_t letters) const {
-    return weighted(log_p) - options_.unknown_word_penalty -
-           options_.unknown_letter_penalty * letters;
-  }
-
-  uint32_t new_context() {
-    const size_t start = contexts_.size();
-    if (start > UINT32_MAX) throw std::bad_alloc();
-    for (size_t i = 0; i < context_size_; ++i) contexts_.emplace_back();
-    return static_cast<uint32_t>(start);
-  }
-
-  PastWord* at(uint32_t context) { return contexts_.data() + context; }
-
-  const ctc_op_decoder_options& options_;
-  const Model* const model_;
-  const Lexicon* const lexicon_;
-  const Hotwords& hotwords_;
-  const size_t context_size_;
-  const double unknown_;  // ln P(<unk>)
-  std::vector<PastWord> contexts_;
+  const double word_bonus_;
+  std::optional<Contexts> contexts_;
+  std::optional<WordModelTerm> word_model_;
+  std::optional<TokenModelTerm> token_model_;
+  std::optional<HotwordTerm> hotwords_;
+  std::optional<LexiconTerm> lexicon_;
+  std::optional<PatternTerm> pattern_;
+  bool has_only_word_model_;  // or no term at all: the usual cases
 };
 
 }  // namespace ctc_op::decode

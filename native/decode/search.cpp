@@ -6,12 +6,11 @@
 namespace ctc_op::decode {
 namespace {
 
-// A guide is a whole number of steps, so a table has its factors. One label moves it by at most 200
-// nats, which keeps the best mass in range; later labels make up any rest.
-constexpr double steps_per_nat = 8;
-constexpr int64_t most_steps = 1600;
+constexpr size_t frames_between_recombinations = 8, least_garbage = 4096;
 
-const double* step_factors() {
+}  // namespace
+
+const double* Search::step_factors() {
   static const auto table = [] {
     std::array<double, 2 * most_steps + 1> factors{};
     for (size_t i = 0; i < factors.size(); ++i) {
@@ -22,19 +21,17 @@ const double* step_factors() {
   return &table[most_steps];
 }
 
-constexpr size_t frames_between_recombinations = 8, least_garbage = 4096;
-
-}  // namespace
-
-Search::Search(const Decoder& decoder, const Frames& frames)
+Search::Search(const Decoder& decoder, Frames& frames)
     : decoder_(decoder),
       frames_(frames),
       width_(static_cast<size_t>(decoder.options.beam_width)),
+      has_reserve_(decoder.is_constrained() || decoder.hotwords),
       step_factors_(step_factors()),
       scorer_(decoder),
       garbage_limit_(least_garbage),
       floor_(width_, std::exp(-std::min(decoder.options.beam_threshold, widest_threshold))) {
-  beam_.push_back({1, 0, 0, 0, 1, 0, PrefixTree::root, none, 0, false, scorer_.start(), {}});
+  beam_.push_back(
+      {1, 0, 0, 0, 1, 0, PrefixTree::root, none, 0, 0, none, has_reserve_, scorer_.start()});
   tree_[PrefixTree::root].slot = 0;
 }
 
@@ -42,11 +39,12 @@ void Search::advance(Poller& poller) {
   if (failure_) std::rethrow_exception(failure_);
   if (frame_ == 0) beam_[0].label = frames_.blank;
   probabilities_.resize(static_cast<size_t>(frames_.classes));
-  for (; frame_ < frames_.size(); ++frame_) {
+  for (; frame_ < frames_.taken(); ++frame_) {
+    if (frame_ == frames_.size()) choose_candidates(poller);
     const Frame frame = frames_[frame_];
-    poller.count(static_cast<int64_t>(10 * beam_.size() * frame.size()));
+    poller.count(static_cast<int64_t>(10 * (beam_.size() + 1) * frame.size()));
     try {
-      step(frame);
+      if (!beam_.empty()) step(frame);
     } catch (...) {
       failure_ = std::current_exception();
       throw;
@@ -57,11 +55,17 @@ void Search::advance(Poller& poller) {
 void Search::step(Frame frame) {
   log_scale_ += frames_.summaries[frame_].log_best;
   if (frame.size() == 1 && frame.first->label == frames_.blank) return pass_blank();
+  const size_t old_size = beam_.size();
   continue_prefixes(frame);
   extend_prefixes(frame);
+  if (has_reserve_) {
+    extend_reserved(frame, old_size);
+    choose_reserved();
+  }
   commit();
   if (frame_ >= next_recombination_ && decoder_.options.beam_threshold < INFINITY) recombine();
-  if (tree_.size() + scorer_.stored_words() > garbage_limit_) collect_garbage();
+  if (ended_.size() > 4 * width_) forget_ended_words();
+  if (tree_.size() + scorer_.contexts() > garbage_limit_ && !beam_.empty()) collect_garbage();
 }
 
 // A frame with no candidate but the blank changes no prefix's mass.
@@ -107,32 +111,25 @@ void Search::extend_prefixes(Frame frame) {
     if (probability < floor_.value()) break;
     for (size_t slot = 0; slot < old_size; ++slot) {
       const double mass = beam_[slot].mass_before(label) * probability;
-      if (mass >= floor_.value()) extend(slot, label, mass);
+      if (mass >= floor_.value()) extend(slot, label, mass, floor_.value());
     }
     if (beam_.size() > old_size + 2 * width_) narrow(old_size);
   }
   if (floor_.is_crowded()) narrow(old_size);
 }
 
-void Search::extend(size_t slot, int32_t label, double mass) {
+// Adds the prefix that is one label longer, if it is new and its mass comes to `least` or more.
+void Search::extend(size_t slot, int32_t label, double mass, double least) {
   Prefix& parent = beam_[slot];
   const NodeId node = tree_.child(parent.node, label);
   if (node != none && tree_[node].slot != none) return;
 
-  const Piece& piece = decoder_.piece(label);
-  if (piece.begins_word && !parent.has_closed) {
-    parent.closed = scorer_.close(parent.words);
-    parent.has_closed = true;
-  }
-  const WordState words = scorer_.append(piece.begins_word ? parent.closed : parent.words, piece);
-  const double wanted = scorer_.outlook(words) * steps_per_nat - static_cast<double>(parent.guide);
-  const auto steps = static_cast<int64_t>(std::clamp<double>(wanted, -most_steps, most_steps));
-  const double factor = step_factors_[steps];
-  mass *= factor;
-  if (mass < floor_.value()) return;
-  floor_.add(mass);
-  const int64_t guide = parent.guide + steps;
-  beam_.push_back({0, 0, 0, mass, factor, guide, node, parent.node, label, false, words, {}});
+  const Extension next = extension_of(parent, label);
+  mass *= next.factor;
+  if (mass < least) return;
+  if (mass >= floor_.value()) floor_.add(mass);
+  beam_.push_back({0, 0, 0, mass, next.factor, parent.guide + next.steps, node, parent.node, label,
+                   0, none, false, next.state});
 }
 
 // Raises the floor to the least mass that fits in the beam. Of equal masses the earlier stay, so
@@ -154,8 +151,10 @@ void Search::narrow(size_t first) {
     floor_.raise_to(*last);
     auto ties = std::count(masses_.begin(), last + 1, *last);
     for (Prefix& prefix : beam_) {
-      const bool is_surplus = prefix.next_mass() == *last && ties-- <= 0;
-      if (is_surplus) prefix.next_on_blank = prefix.next_on_label = 0;
+      if (prefix.next_mass() != *last || ties-- > 0) continue;
+      // It goes just under the floor, and not to 0, because it may yet be reserved.
+      prefix.next_on_blank *= 1 - 1e-14;
+      prefix.next_on_label *= 1 - 1e-14;
     }
   }
   if (beam_.size() <= first + 2 * width_) return;
@@ -167,19 +166,25 @@ void Search::narrow(size_t first) {
 // Makes the next masses the present ones, with the best at 1.
 void Search::commit() {
   const double floor = floor_.value(), best_mass = floor_.best(), rescaling = 1 / best_mass;
+  const auto is_dropped = [&](const Prefix& prefix) {
+    return prefix.next_mass() < floor && !prefix.is_reserved;
+  };
+  const auto frames_done = static_cast<uint32_t>(frame_ + 1);
   size_t best = 0;
   for (size_t slot = 0; slot < beam_.size(); ++slot) {
-    while (slot < beam_.size() && beam_[slot].next_mass() < floor) remove(slot);
+    while (slot < beam_.size() && is_dropped(beam_[slot])) remove(slot);
     if (slot == beam_.size()) break;
     Prefix& prefix = beam_[slot];
     if (prefix.next_mass() == best_mass) best = slot;
     prefix.on_blank = prefix.next_on_blank * rescaling;
     prefix.on_label = prefix.next_on_label * rescaling;
+    prefix.label_end = prefix.on_label > prefix.on_blank ? frames_done : prefix.label_end;
     if (prefix.node == none) {
       prefix.node = tree_.add(prefix.parent, prefix.label, static_cast<uint32_t>(frame_));
     }
     tree_[prefix.node].slot = static_cast<uint32_t>(slot);
   }
+  if (beam_.empty()) return;
   // With the best first, the floor rises early in the next frame.
   std::swap(tree_[beam_[0].node].slot, tree_[beam_[best].node].slot);
   std::swap(beam_[0], beam_[best]);
@@ -213,7 +218,7 @@ void Search::recombine() {
     const Prefix& prefix = beam_[slot];
     const auto label = static_cast<uint32_t>(prefix.label);
     if (has_relative[slot]) continue;
-    twins.push_back({key_with_earlier(scorer_.future(prefix.words), label), prefix.mass(), slot});
+    twins.push_back({key_with_earlier(scorer_.future(prefix.state), label), prefix.mass(), slot});
   }
   std::sort(twins.begin(), twins.end(), [](const Twin& a, const Twin& b) {
     if (a.future != b.future) return a.future < b.future;
@@ -255,76 +260,37 @@ bool Search::absorb(Prefix& winner, const Prefix& loser) {
   if (winner.on_blank > 0) share = std::min(share, loser.on_blank / winner.on_blank);
   if (winner.on_label > 0) share = std::min(share, loser.on_label / winner.on_label);
   if (!(share > 0.9 * overall)) return false;
-  const double ctc_loss =
+  const double ctc_deficit =
       static_cast<double>(loser.guide - winner.guide) / steps_per_nat - std::log(share);
-  const double loss = ctc_loss + winner.words.score - loser.words.score;
-  if (loss < 0) return false;
+  const double deficit = ctc_deficit + winner.state.score - loser.state.score;
+  if (deficit < 0) return false;
+  winner.is_reserved |= loser.is_reserved;
   const uint32_t slot = std::exchange(tree_[winner.node].slot, none);
-  winner.node = tree_.add_junction(winner.node, {loser.node, loss, ctc_loss});
+  winner.node = tree_.add_junction(winner.node, {loser.node, deficit, ctc_deficit});
   tree_[winner.node].slot = slot;
   return true;
 }
 
+void Search::forget_ended_words() {
+  ended_.clear();
+  for (Prefix& prefix : beam_) prefix.ended = none;
+}
+
 void Search::collect_garbage() {
-  // A beam's worth of detours would do, but that some are on prefixes which will not last.
+  // No more hypotheses can be asked for than the beam is wide. More detours than that are kept,
+  // because those that lead only to prefixes which are dropped later will be of no use.
   const std::vector<NodeId> new_ids = tree_.collect(4 * width_);
+  std::vector<Scorer::State*> states;
   for (Prefix& prefix : beam_) {
     prefix.node = new_ids[prefix.node];
     if (prefix.parent != none) prefix.parent = new_ids[prefix.parent];
+    states.push_back(&prefix.state);
   }
-  scorer_.keep_only([&](auto keep) {
-    for (Prefix& prefix : beam_) {
-      keep(prefix.words);
-      prefix.has_closed = false;
-    }
-  });
+  shared_ = new_ids[shared_];
+  forget_ended_words();
+  scorer_.keep_only(states);
   shown_.clear();
-  garbage_limit_ = 2 * (tree_.size() + scorer_.stored_words()) + least_garbage;
-}
-
-// Only the labels that differ from those last shown are spelled.
-std::string_view Search::text() {
-  std::vector<NodeId> unshown;
-  for (NodeId id = beam_[0].node; id != none; id = tree_[id].parent) {
-    while (!shown_.empty() && shown_.back().node > id) shown_.pop_back();
-    if (!shown_.empty() && shown_.back().node == id) break;
-    unshown.push_back(id);
-  }
-  text_.go_back(shown_.empty() ? Text::Mark{0, false} : shown_.back().end);
-  for (; !unshown.empty(); unshown.pop_back()) {
-    const int32_t label = tree_[unshown.back()].label;
-    if (label != no_label) text_.append(decoder_.piece(label));
-    shown_.push_back({unshown.back(), text_.mark()});
-  }
-  return text_.view();
-}
-
-std::vector<Hypothesis> Search::finish(size_t count) {
-  std::vector<PrefixTree::End> ends;
-  const double log_scale = log_scale_ + std::log(scale_);
-  for (const Prefix& prefix : beam_) {
-    const double guide = static_cast<double>(prefix.guide) / steps_per_nat;
-    const double ctc_score = std::log(prefix.mass()) - guide + log_scale;
-    ends.push_back({prefix.node, ctc_score + scorer_.finish(prefix.words), ctc_score});
-  }
-  // The words are scored again. A detour's loss is not exact if the model has an n-gram without
-  // its first part, and so remembers more than it seemed to.
-  std::vector<Hypothesis> hypotheses;
-  for (Route& route : tree_.best_routes(ends, std::min(count, width_))) {
-    Scorer scorer(decoder_);
-    WordState words = scorer.start();
-    Text text;
-    for (const int64_t label : route.labels) {
-      const Piece& piece = decoder_.piece(static_cast<int32_t>(label));
-      words = scorer.append(piece.begins_word ? scorer.close(words) : words, piece);
-      text.append(piece);
-    }
-    const double score = route.ctc_score + scorer.finish(words);
-    hypotheses.push_back({std::move(route), std::move(text), score});
-  }
-  std::stable_sort(hypotheses.begin(), hypotheses.end(),
-                   [](const Hypothesis& a, const Hypothesis& b) { return a.score > b.score; });
-  return hypotheses;
+  garbage_limit_ = 2 * (tree_.size() + scorer_.contexts()) + least_garbage;
 }
 
 }  // namespace ctc_op::decode

@@ -3,6 +3,9 @@
 // A prefix is a sequence of labels. Its mass is the sum over its paths so far, times exp(guide),
 // where the guide follows the Scorer's outlook. Masses are plain numbers, rescaled each frame, so
 // the search calls neither exp nor log. The guide only steers: it is divided out again at the end.
+//
+// search.cpp takes the beam through a frame, reserve.cpp keeps a constraint or a hotword from
+// leading all of it into a dead end, and results.cpp reads it.
 #pragma once
 
 #include <exception>
@@ -23,7 +26,7 @@ struct Hypothesis {
 class Search {
  public:
   // `frames` may grow between calls.
-  Search(const Decoder& decoder, const Frames& frames);
+  Search(const Decoder& decoder, Frames& frames);
 
   // Searches the frames that are new. If it is interrupted, a later call goes on from there.
   // Any other error leaves a frame half done, so every later call throws it again.
@@ -32,19 +35,34 @@ class Search {
   // The text of the best prefix.
   std::string_view text();
 
-  // The best hypotheses if the utterance ends here, best first: no more than the beam is wide.
-  std::vector<Hypothesis> finish(size_t count);
+  // How many frames have passed since the best prefix's last label.
+  size_t silent_frames() const { return frame_ - (beam_.empty() ? 0 : beam_[0].label_end); }
+
+  // Adds to `route` the labels that all prefixes have come to share since the last call. Returns
+  // the number of frames before any of them had a further label.
+  size_t add_shared_labels(Route& route);
+
+  // The best hypotheses if the utterance ends here, best first: no more than the beam is wide, and
+  // none if the constraints allow none.
+  std::vector<Hypothesis> finish(size_t count, Poller& poller);
 
  private:
+  // A guide is a whole number of steps, so a table has its factors. One label moves it by at most
+  // 200 nats, which keeps the best mass in range; later labels make up any rest.
+  static constexpr double steps_per_nat = 8;
+  static constexpr int64_t most_steps = 1600;
+
   struct Prefix {
     double on_blank, on_label;  // the mass of the paths that end in a blank, and of the others
     double next_on_blank, next_on_label;
     double factor;  // exp(guide - the parent's guide)
     int64_t guide;  // in steps
     NodeId node, parent;
-    int32_t label;  // the last; the blank if there is none
-    bool has_closed;
-    WordState words, closed;  // the second, once it is known, is Scorer::close of the first
+    int32_t label;       // the last; the blank if there is none
+    uint32_t label_end;  // the frame after the last in which most of its paths were on that label
+    uint32_t ended;      // where `ended_` has its state after the end of its word, or `none`
+    bool is_reserved;    // see reserve.cpp
+    Scorer::State state;
 
     double mass() const { return on_blank + on_label; }
     double next_mass() const { return next_on_blank + next_on_label; }
@@ -52,32 +70,54 @@ class Search {
     double mass_before(int32_t next) const { return next == label ? on_blank : mass(); }
   };
 
+  // A prefix's state after one more label.
+  struct Extension {
+    Scorer::State state;
+    int64_t steps;  // of the guide
+    double factor;  // of the mass; 0 if the label is forbidden there
+  };
+
   // A node of the text that was last shown.
   struct Shown {
     NodeId node;
-    Text::Mark end;
+    Text::Place end;
   };
+
+  static const double* step_factors();
+  static int64_t whole_steps(double steps) {
+    return static_cast<int64_t>(std::clamp<double>(steps, -most_steps, most_steps));
+  }
 
   void step(Frame frame);
   void pass_blank();
   void continue_prefixes(Frame frame);
   void extend_prefixes(Frame frame);
-  void extend(size_t slot, int32_t label, double mass);
+  Extension extension_of(Prefix& parent, int32_t label);
+  void extend(size_t slot, int32_t label, double mass, double least);
   void narrow(size_t first);
   void commit();
   void remove(size_t slot);
   void recombine();
   std::vector<bool> find_relatives();
   bool absorb(Prefix& winner, const Prefix& loser);
+  void forget_ended_words();
   void collect_garbage();
 
+  void choose_candidates(Poller& poller);
+  double best_allowed(const double* gaps);
+  int32_t best_step_to_end(Prefix& prefix, const double* gaps);
+  void extend_reserved(Frame frame, size_t old_size);
+  void choose_reserved();
+
   const Decoder& decoder_;
-  const Frames& frames_;
+  Frames& frames_;
   const size_t width_;
+  const bool has_reserve_;
   const double* const step_factors_;
   Scorer scorer_;
   PrefixTree tree_;
-  std::vector<Prefix> beam_;  // the best is first
+  std::vector<Prefix> beam_;  // the best is first; empty once the constraints allow nothing
+  std::vector<Scorer::State> ended_;
 
   size_t frame_ = 0;                  // the next
   double log_scale_ = 0, scale_ = 1;  // a mass stands for mass * scale_ * exp(log_scale_)
@@ -89,9 +129,32 @@ class Search {
   std::vector<double> probabilities_;  // of each class; 0 unless it is a candidate
   Floor floor_;
   std::vector<double> masses_;
+  struct Leader {
+    uint32_t distance;
+    double mass;  // without its loan
+    size_t slot;
+  };
+  std::vector<Leader> leaders_;
 
   Text text_;
   std::vector<Shown> shown_;
+  NodeId shared_ = PrefixTree::root;  // as far as add_shared_labels has come
 };
+
+// The search spends most of its time here.
+inline Search::Extension Search::extension_of(Prefix& parent, int32_t label) {
+  const Piece& piece = decoder_.piece(label);
+  if (piece.begins_word && parent.ended == none) {
+    parent.ended = static_cast<uint32_t>(ended_.size());
+    scorer_.end_word(ended_.emplace_back(parent.state));
+  }
+  Extension next{piece.begins_word ? ended_[parent.ended] : parent.state, 0, 0};
+  scorer_.append(next.state, piece);
+  const double outlook = scorer_.outlook(next.state);
+  if (outlook == forbidden) return next;
+  next.steps = whole_steps(outlook * steps_per_nat - static_cast<double>(parent.guide));
+  next.factor = step_factors_[next.steps];
+  return next;
+}
 
 }  // namespace ctc_op::decode

@@ -4,8 +4,9 @@
 
 namespace ctc_op::decode {
 
-Trie::Trie(std::vector<Entry> entries) : bytes_{0} {
-  std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
+Trie::Trie(std::vector<Entry> entries, Poller& poller) : bytes_{0} {
+  std::sort(entries.begin(), entries.end(), [&](const Entry& a, const Entry& b) {
+    poller.count(20);
     const int order = a.text.compare(b.text);
     return order != 0 ? order < 0 : a.id < b.id;
   });
@@ -16,6 +17,7 @@ Trie::Trie(std::vector<Entry> entries) : bytes_{0} {
   std::vector<Run> level{{0, entries.size()}}, next;
   for (size_t depth = 0; !level.empty(); ++depth, level.swap(next), next.clear()) {
     for (const Run run : level) {
+      poller.count(static_cast<int64_t>(20 * (run.end - run.first)));
       const auto ends_here = [&](size_t i) {
         return i < run.end && entries[i].text.size() == depth;
       };

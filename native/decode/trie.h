@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "../common/interruption.h"
 #include "ngram_table.h"
 
 namespace ctc_op::decode {
@@ -20,7 +21,7 @@ class Trie {
   };
 
   // Of entries with the same text, the lowest id stays.
-  explicit Trie(std::vector<Entry> entries);
+  Trie(std::vector<Entry> entries, Poller& poller);
 
   Node size() const { return static_cast<Node>(nodes_.size() - 1); }
   Node first_child(Node node) const { return nodes_[node].first_child; }
@@ -29,6 +30,7 @@ class Trie {
 
   // The id of the text that ends here, or `no_word`.
   WordId id(Node node) const { return node == nowhere ? no_word : nodes_[node].id; }
+  bool is_word(Node node) const { return id(node) != no_word; }
 
   // Compares eight children at once. Of the bytes that are flagged, the lowest is a true match.
   Node child(Node node, char next) const {

@@ -186,7 +186,7 @@ def test_an_unknown_word_is_not_glued_to_its_neighbours(tmp_path):
 def test_there_is_a_reading_though_the_model_forbids_them_all(lm_weight, tmp_path):
     vocabulary = list("_|AB")
     path = write(tmp_path, arpa_text([{("A",): (-math.inf, 0)}]))
-    logits = spoken("A|BB|A|B", vocabulary, sure=50)
+    logits = np.where(spoken("A|BB|A|B", vocabulary), 0, -np.inf)
     [best] = BeamDecoder(vocabulary, path, lm_weight=lm_weight).decode(logits)
     assert best.text == "A BB A B"
     assert math.isfinite(best.score)

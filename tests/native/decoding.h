@@ -54,39 +54,48 @@ inline std::string probing() {
   return file + std::string("<unk>\0<s>\0</s>\0A\0AB\0", 20);
 }
 
-inline Owned<ctc_op_model> read(const Bytes& file, bool is_text, ctc_op_trouble& trouble) {
+inline Owned<ctc_op_model> read(const Bytes& file, bool is_text, ctc_op_error& error) {
   if (!is_text) {
-    return {ctc_op_binary_read(file.data(), file.size(), nullptr, &trouble), ctc_op_model_free};
+    return {ctc_op_binary_read(file.data(), file.size(), nullptr, &error), ctc_op_model_free};
   }
-  const Owned<ctc_op_arpa> reader(ctc_op_arpa_new(file.size(), &trouble), ctc_op_arpa_free);
-  for (size_t start = 0; start < file.size() && !trouble.kind; start += 37) {
+  const Owned<ctc_op_arpa> reader(ctc_op_arpa_new(file.size(), &error), ctc_op_arpa_free);
+  for (size_t start = 0; start < file.size() && !error.kind; start += 37) {
     const Bytes piece(&file[start], file.data() + std::min(start + 37, file.size()));
-    ctc_op_arpa_feed(reader.get(), piece.data(), piece.size(), nullptr, &trouble);
+    ctc_op_arpa_feed(reader.get(), piece.data(), piece.size(), nullptr, &error);
   }
-  return {trouble.kind ? nullptr : ctc_op_arpa_finish(reader.get(), nullptr, &trouble),
+  return {error.kind ? nullptr : ctc_op_arpa_finish(reader.get(), nullptr, &error),
           ctc_op_model_free};
 }
 
-// The classes are the blank, the separator, A and B.
-inline Owned<ctc_op_decoder> make_decoder(ctc_op_model* model, int width) {
-  const int64_t sizes[] = {0, 0, 1, 1}, hotword_size = 4;
+enum class Mode { plain, tokens, lexicon, pattern };
+
+// The classes are the blank, the separator, A and B. With a lexicon, B counts as punctuation.
+inline Owned<ctc_op_decoder> make_decoder(ctc_op_model* model, int width, Mode mode = Mode::plain) {
+  const int64_t sizes[] = {0, 0, 1, 1}, word_sizes[] = {1, 2}, hotword_size = 4;
   const uint8_t begins_word[] = {0, 1, 0, 0};
+  const uint8_t kinds[] = {CTC_OP_LETTER,
+                           mode == Mode::lexicon ? CTC_OP_PUNCTUATION : CTC_OP_LETTER};
   const double bonus = 1;
-  const ctc_op_decoder_options options{model,
-                                       {"AB", sizes, 4},
-                                       begins_word,
-                                       {"BB A", &hotword_size, 1},
-                                       &bonus,
-                                       1,
-                                       0,
-                                       2,
-                                       1,
-                                       1,
-                                       width,
-                                       9,
-                                       6};
-  ctc_op_trouble trouble;
-  return {ctc_op_decoder_new(&options, &trouble), ctc_op_decoder_free};
+  ctc_op_decoder_options options{};
+  options.pieces = {"AB", sizes, 4};
+  options.begins_word = begins_word;
+  options.byte_kinds = kinds;
+  options.model = model;
+  options.hotwords = {"BB A", &hotword_size, 1};
+  options.hotword_bonuses = &bonus;
+  options.lm_weight = options.unknown_letter_penalty = options.sentence_boundaries = 1;
+  options.unknown_word_penalty = 2;
+  options.beam_width = width;
+  options.beam_threshold = 9;
+  options.class_threshold = 6;
+  if (mode == Mode::tokens) options.model_tokens = options.pieces;
+  if (mode == Mode::lexicon) options.lexicon = {"AAB", word_sizes, 2};
+  // AB( AB)*, over the symbols space, A and B.
+  const int32_t transitions[] = {3, 1, 3, 3, 3, 2, 0, 3, 3, 3, 3, 3}, accepts[] = {0, 0, 1, 0};
+  const int32_t starts[] = {0, ' ', '!', 'A', 'B', 'C'}, symbols[] = {-1, 0, -1, 1, 2, -1};
+  if (mode == Mode::pattern) options.pattern = {4, 3, 6, transitions, accepts, starts, symbols};
+  ctc_op_error error;
+  return {ctc_op_decoder_new(&options, nullptr, &error), ctc_op_decoder_free};
 }
 
 // Scores are [utterances, frames, 4].
@@ -109,12 +118,12 @@ inline ctc_op_context new_context() {
   return context;
 }
 
-inline Owned<ctc_op_readings> decode(const ctc_op_decoder* decoder, const ctc_op_batch& batch,
-                                     ctc_op_trouble& trouble) {
+inline Owned<ctc_op_decoded> decode(const ctc_op_decoder* decoder, const ctc_op_batch& batch,
+                                    ctc_op_error& error) {
   ctc_op_context context = new_context();
-  ctc_op_readings* readings;
-  EXPECT(ctc_op_decode(&batch, decoder, 3, &readings, &trouble, &context) == CTC_OP_SUCCESS);
-  return {readings, ctc_op_readings_free};
+  ctc_op_decoded* decoded = nullptr;
+  EXPECT(ctc_op_decode(&batch, decoder, 3, &decoded, &error, &context) == CTC_OP_SUCCESS);
+  return {decoded, ctc_op_decoded_free};
 }
 
 inline std::string text_of(ctc_op_string text) { return {text.bytes, text.size}; }
@@ -125,37 +134,39 @@ inline constexpr float unsure[][4] = {
 
 inline void check_a_known_reading(ctc_op_model* model) {
   const double ln_p = (-0.5 - 0.25 - 1) * std::log(10), ln_ctc = -std::log(1 + std::exp(1));
-  ctc_op_trouble trouble;
-  EXPECT(std::abs(ctc_op_model_score(model, "A AB", 4, &trouble) - ln_p) < 1e-9);
+  ctc_op_error error;
+  EXPECT(std::abs(ctc_op_model_score(model, "A AB", 4, &error) - ln_p) < 1e-9);
   const auto decoder = make_decoder(model, 8);
-  const auto readings = decode(decoder.get(), batch_of(unsure[0], 5, 1), trouble);
+  const auto decoded = decode(decoder.get(), batch_of(unsure[0], 5, 1), error);
   size_t count;
-  const ctc_op_hypothesis* found = ctc_op_hypotheses(readings.get(), &count);
+  const ctc_op_hypothesis* found = ctc_op_hypotheses(decoded.get(), &count);
   EXPECT(text_of(found->text) == "A AB" && std::abs(found->score - ln_p - ln_ctc) < 1e-5);
   ctc_op_word words[4];
-  EXPECT(ctc_op_words(decoder.get(), readings.get(), 0, words, &trouble) == 2);
+  EXPECT(ctc_op_words(decoder.get(), decoded.get(), 0, words, &count, nullptr, &error) &&
+         count == 2);
   EXPECT(words[1].start == 2 && words[1].end == 5);
 }
 
 // Long enough for the search to fold prefixes and to collect its garbage.
-inline void check_streams_against_a_batch(ctc_op_model* model) {
+inline void check_streams_against_a_batch(ctc_op_model* model, Mode mode) {
   constexpr int64_t frames = 1500, utterances = 3, chunk = 50;
   std::mt19937 random(1);
   std::vector<float> scores(frames * utterances * 4);
   for (float& score : scores) score = static_cast<float>(random() % 24) / 2;
-  ctc_op_trouble trouble;
-  const auto decoder = make_decoder(model, 16);
-  const auto whole = decode(decoder.get(), batch_of(scores.data(), frames, utterances), trouble);
-  const Owned<ctc_op_stream> stream(ctc_op_stream_new(decoder.get(), &trouble), ctc_op_stream_free);
+  ctc_op_error error;
+  const auto decoder = make_decoder(model, 16, mode);
+  const auto whole = decode(decoder.get(), batch_of(scores.data(), frames, utterances), error);
+  const Owned<ctc_op_stream> stream(ctc_op_stream_new(decoder.get(), &error), ctc_op_stream_free);
+  ctc_op_heard heard{};
   for (int64_t t = 0; t < frames; t += chunk) {
     const ctc_op_batch batch = batch_of(scores.data() + 4 * t, chunk, 1);
     ctc_op_context context = new_context();
-    ctc_op_string text;
-    EXPECT(!ctc_op_stream_feed(&batch, stream.get(), &trouble, &context) && !trouble.kind);
-    ctc_op_stream_text(stream.get(), &text, &trouble);
+    EXPECT(!ctc_op_stream_feed(&batch, stream.get(), &error, &context) && !error.kind);
+    EXPECT(ctc_op_stream_read(stream.get(), true, &heard, nullptr, &error));
   }
-  const Owned<ctc_op_readings> fed(ctc_op_stream_finish(stream.get(), 3, &trouble),
-                                   ctc_op_readings_free);
+  EXPECT(heard.settled_count > 0 && text_of(heard.text).find(text_of(heard.settled_text)) == 0);
+  const Owned<ctc_op_decoded> fed(ctc_op_stream_finish(stream.get(), 3, nullptr, &error),
+                                  ctc_op_decoded_free);
   size_t count;
   const ctc_op_hypothesis* expected = ctc_op_hypotheses(whole.get(), &count);
   const ctc_op_hypothesis* found = ctc_op_hypotheses(fed.get(), &count);
@@ -163,12 +174,16 @@ inline void check_streams_against_a_batch(ctc_op_model* model) {
     EXPECT(found[i].score == expected[i].score);
     EXPECT(text_of(found[i].text) == text_of(expected[i].text));
     std::vector<ctc_op_word> words(static_cast<size_t>(found[i].label_count));
-    const size_t spoken = ctc_op_words(decoder.get(), fed.get(), i, words.data(), &trouble);
+    size_t spoken;
+    EXPECT(ctc_op_words(decoder.get(), fed.get(), i, words.data(), &spoken, nullptr, &error));
     EXPECT(words[spoken - 1].text_end == found[i].text.size);
   }
   scores[4 * (frames + 7)] = NAN;
-  EXPECT(!decode(decoder.get(), batch_of(scores.data(), frames, utterances), trouble));
-  EXPECT(trouble.kind == CTC_OP_NAN_FRAME && trouble.utterance == 1 && trouble.frame == 7);
+  const ctc_op_batch bad = batch_of(scores.data(), frames, utterances);
+  ctc_op_context context = new_context();
+  ctc_op_decoded* decoded;
+  EXPECT(ctc_op_decode(&bad, decoder.get(), 3, &decoded, &error, &context) == CTC_OP_INVALID_VALUE);
+  EXPECT(context.fault.utterance == 1 && context.fault.position == 7);
 }
 
 inline Bytes damaged(std::string file, std::mt19937& random) {
@@ -193,19 +208,20 @@ inline void fuzz(const std::string& good, bool is_text, int trials) {
   int accepted = 0, sound = 0;
   for (int trial = 0; trial < trials; ++trial) {
     const Bytes file = damaged(good, random);
-    ctc_op_trouble trouble;
-    const auto model = read(file, is_text, trouble);
-    const auto is_refused = [&] { return trouble.kind == CTC_OP_BAD_MODEL && trouble.cause[0]; };
+    ctc_op_error error;
+    const auto model = read(file, is_text, error);
+    const auto is_refused = [&] { return error.kind == CTC_OP_BAD_MODEL && error.cause[0]; };
     if (!model) {
       sound += is_refused();
       continue;
     }
     ++accepted;
-    const auto readings =
-        decode(make_decoder(model.get(), 8).get(), batch_of(unsure[0], 5, 1), trouble);
+    const auto decoded =
+        decode(make_decoder(model.get(), 8).get(), batch_of(unsure[0], 5, 1), error);
     size_t count;
-    sound +=
-        readings ? std::isfinite(ctc_op_hypotheses(readings.get(), &count)->score) : is_refused();
+    const ctc_op_hypothesis* const found =
+        decoded ? ctc_op_hypotheses(decoded.get(), &count) : nullptr;
+    sound += decoded ? count > 0 && std::isfinite(found->score) : is_refused();
   }
   EXPECT(sound == trials && accepted > 0 && accepted < trials / 2);
 }
@@ -214,12 +230,14 @@ inline void check_all(int trials = 5000) {
   for (const bool is_text : {true, false}) {
     const std::string good = is_text ? arpa : probing();
     const Bytes file(good.begin(), good.end());
-    ctc_op_trouble trouble;
-    const auto model = read(file, is_text, trouble);
+    ctc_op_error error;
+    const auto model = read(file, is_text, error);
     EXPECT(model != nullptr);
     if (!model) continue;
     check_a_known_reading(model.get());
-    check_streams_against_a_batch(is_text ? model.get() : nullptr);
+    for (const Mode mode : {Mode::plain, Mode::tokens, Mode::lexicon, Mode::pattern}) {
+      check_streams_against_a_batch(is_text ? model.get() : nullptr, mode);
+    }
     fuzz(good, is_text, trials);
   }
 }

@@ -14,21 +14,21 @@ extern "C" {
 
 enum { CTC_OP_MAX_BEAM = 1048576 };
 
-enum ctc_op_trouble_kind {
-  CTC_OP_NO_TROUBLE,
-  CTC_OP_BAD_MODEL,      /* `cause` says where and why */
-  CTC_OP_NAN_FRAME,      /* these two: the first such `frame` of the first such `utterance` */
-  CTC_OP_INFINITE_FRAME, /* it has +inf, or nothing but -inf */
+enum ctc_op_error_kind {
+  CTC_OP_NO_ERROR,
+  CTC_OP_BAD_MODEL, /* `cause` says where and why */
   CTC_OP_NO_MEMORY
 };
 
-/* What only reading a model or the scores can find. A call that returns CTC_OP_SUCCESS has done
- * its work only if it leaves `kind` at CTC_OP_NO_TROUBLE. */
-typedef struct ctc_op_trouble {
-  int64_t kind; /* enum ctc_op_trouble_kind */
-  int64_t utterance, frame;
+/* What a fault of the context cannot say. A call that returns CTC_OP_SUCCESS has done
+ * its work only if it leaves `kind` at CTC_OP_NO_ERROR. */
+typedef struct ctc_op_error {
+  int64_t kind; /* enum ctc_op_error_kind */
   char cause[512];
-} ctc_op_trouble;
+} ctc_op_error;
+
+/* As in ctc_op_context, and may be NULL. A call that it stops returns zero, with no error. */
+typedef int (*ctc_op_interrupted)(void*);
 
 typedef struct ctc_op_string {
   const char* bytes;
@@ -47,26 +47,42 @@ typedef struct ctc_op_strings {
   size_t count;
 } ctc_op_strings;
 
+/* A deterministic automaton over symbols, each of which stands for some characters. It starts in
+ * state 0. */
+typedef struct ctc_op_pattern {
+  size_t states, symbols, runs;
+  const int32_t* transitions; /* [states, symbols] */
+  const int32_t* accepts;     /* [states] */
+  const int32_t* run_starts;  /* [runs]: code points, rising from 0 */
+  const int32_t* run_symbols; /* [runs]: of the characters from there on; -1 forbids them */
+} ctc_op_pattern;
+
+/* What a byte is part of. An optional mark is one that writers may leave out, as in Arabic. */
+enum ctc_op_byte_kind { CTC_OP_LETTER, CTC_OP_PUNCTUATION, CTC_OP_OPTIONAL_MARK };
+
 /* The caller has checked these. Scores are in nats. */
 typedef struct ctc_op_decoder_options {
-  ctc_op_model* model;        /* must outlive the decoder; or NULL */
-  ctc_op_strings texts;       /* what each class adds to a word; further classes add nothing */
-  const uint8_t* begins_word; /* [texts.count] */
-  ctc_op_strings hotwords;    /* distinct and not empty, with one space between words */
+  ctc_op_strings pieces;       /* what each class adds to a word; further classes add nothing */
+  const uint8_t* begins_word;  /* [pieces.count] */
+  const uint8_t* byte_kinds;   /* enum ctc_op_byte_kind, for each byte of the pieces */
+  ctc_op_model* model;         /* must outlive the decoder; or NULL */
+  ctc_op_strings model_tokens; /* of each class, with spaces between; none for a model of words */
+  ctc_op_strings hotwords;     /* distinct, not empty, without optional marks or double spaces */
   const double* hotword_bonuses;
+  ctc_op_strings lexicon; /* the only words that may be written, unless there are none */
+  ctc_op_pattern pattern; /* what the whole text must match, unless it has no states */
   double lm_weight, word_bonus, unknown_word_penalty, unknown_letter_penalty;
   int32_t sentence_boundaries; /* zero: no <s> and no </s> */
   int32_t beam_width;          /* 1 to CTC_OP_MAX_BEAM */
   double beam_threshold, class_threshold;
 } ctc_op_decoder_options;
 
-/* A model's first decoder indexes its words, so make that one while no other is being made. */
 CTC_OP_API ctc_op_decoder* ctc_op_decoder_new(const ctc_op_decoder_options* options,
-                                              ctc_op_trouble* trouble);
+                                              ctc_op_interrupted interrupted, ctc_op_error* error);
 CTC_OP_API void ctc_op_decoder_free(ctc_op_decoder* decoder);
 
 /* The hypotheses of some utterances. They do not need their stream. */
-typedef struct ctc_op_readings ctc_op_readings;
+typedef struct ctc_op_decoded ctc_op_decoded;
 
 typedef struct ctc_op_hypothesis {
   int64_t utterance;
@@ -78,37 +94,47 @@ typedef struct ctc_op_hypothesis {
 
 typedef struct ctc_op_word {
   double start, end, confidence; /* as in Alignment.words */
-  uint64_t text_start, text_end; /* bytes into the hypothesis's text */
+  uint64_t text_start, text_end; /* bytes into the text that the word is part of */
 } ctc_op_word;
 
 /* The batch needs no labels and the context no workspace. */
 CTC_OP_API ctc_op_status ctc_op_decode(const ctc_op_batch* batch, const ctc_op_decoder* decoder,
-                                       int32_t n_best, ctc_op_readings** readings,
-                                       ctc_op_trouble* trouble, ctc_op_context* context);
+                                       int32_t n_best, ctc_op_decoded** decoded,
+                                       ctc_op_error* error, ctc_op_context* context);
 
-/* By utterance, and then best first. Each utterance has at least one. */
-CTC_OP_API const ctc_op_hypothesis* ctc_op_hypotheses(const ctc_op_readings* readings,
-                                                      size_t* count);
-/* Writes the words of one of those, and returns their number, which is at most its labels'. */
-CTC_OP_API size_t ctc_op_words(const ctc_op_decoder* decoder, const ctc_op_readings* readings,
-                               size_t index, ctc_op_word* words, ctc_op_trouble* trouble);
-CTC_OP_API void ctc_op_readings_free(ctc_op_readings* readings);
+/* By utterance, and then best first. An utterance has none if the constraints allow none. */
+CTC_OP_API const ctc_op_hypothesis* ctc_op_hypotheses(const ctc_op_decoded* decoded, size_t* count);
+/* Writes the words of one of those, and their number, which is at most its labels'. */
+CTC_OP_API int ctc_op_words(const ctc_op_decoder* decoder, const ctc_op_decoded* decoded,
+                            size_t index, ctc_op_word* words, size_t* count,
+                            ctc_op_interrupted interrupted, ctc_op_error* error);
+CTC_OP_API void ctc_op_decoded_free(ctc_op_decoded* decoded);
 
-/* Streams. One serves one thread at a time, and its decoder must outlive it. */
+/* Streams. One serves one call at a time, and its decoder must outlive it. */
 
 typedef struct ctc_op_stream ctc_op_stream;
 
-CTC_OP_API ctc_op_stream* ctc_op_stream_new(const ctc_op_decoder* decoder, ctc_op_trouble* trouble);
+/* What a stream has heard so far. Its pointers last until the stream's next call. */
+typedef struct ctc_op_heard {
+  ctc_op_string text; /* the best */
+  int64_t silent_frames;
+  const ctc_op_word* settled; /* the words that no later frame can change; they start the text */
+  size_t settled_count;
+  ctc_op_string settled_text;
+} ctc_op_heard;
+
+CTC_OP_API ctc_op_stream* ctc_op_stream_new(const ctc_op_decoder* decoder, ctc_op_error* error);
 /* Takes all frames of a batch of one utterance, or none. Classes and blank must not change. */
 CTC_OP_API ctc_op_status ctc_op_stream_feed(const ctc_op_batch* batch, ctc_op_stream* stream,
-                                            ctc_op_trouble* trouble, ctc_op_context* context);
+                                            ctc_op_error* error, ctc_op_context* context);
 CTC_OP_API int64_t ctc_op_stream_frames(const ctc_op_stream* stream);
-/* The best text so far, which lasts until the stream's next call. */
-CTC_OP_API void ctc_op_stream_text(ctc_op_stream* stream, ctc_op_string* text,
-                                   ctc_op_trouble* trouble);
+/* Fills in the settled words only if `settles` is not zero. */
+CTC_OP_API int ctc_op_stream_read(ctc_op_stream* stream, int settles, ctc_op_heard* heard,
+                                  ctc_op_interrupted interrupted, ctc_op_error* error);
 /* Do not feed the stream after this. */
-CTC_OP_API ctc_op_readings* ctc_op_stream_finish(ctc_op_stream* stream, int32_t n_best,
-                                                 ctc_op_trouble* trouble);
+CTC_OP_API ctc_op_decoded* ctc_op_stream_finish(ctc_op_stream* stream, int32_t n_best,
+                                                ctc_op_interrupted interrupted,
+                                                ctc_op_error* error);
 CTC_OP_API void ctc_op_stream_free(ctc_op_stream* stream);
 
 #ifdef __cplusplus

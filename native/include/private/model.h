@@ -13,26 +13,22 @@ enum { CTC_OP_MAX_ORDER = 32 };
 
 typedef struct ctc_op_arpa ctc_op_arpa;
 
-/* As in ctc_op_context, and may be NULL. A call that it stops returns zero, with no trouble. */
-typedef int (*ctc_op_interrupted)(void*);
-
 /* An ARPA file of at most `most_bytes` is fed in pieces of any size. After the finish, or a call
  * that returned zero, only free the reader. */
-CTC_OP_API ctc_op_arpa* ctc_op_arpa_new(uint64_t most_bytes, ctc_op_trouble* trouble);
+CTC_OP_API ctc_op_arpa* ctc_op_arpa_new(uint64_t most_bytes, ctc_op_error* error);
 CTC_OP_API int ctc_op_arpa_feed(ctc_op_arpa* reader, const char* text, size_t size,
-                                ctc_op_interrupted interrupted, ctc_op_trouble* trouble);
+                                ctc_op_interrupted interrupted, ctc_op_error* error);
 CTC_OP_API ctc_op_model* ctc_op_arpa_finish(ctc_op_arpa* reader, ctc_op_interrupted interrupted,
-                                            ctc_op_trouble* trouble);
+                                            ctc_op_error* error);
 CTC_OP_API void ctc_op_arpa_free(ctc_op_arpa* reader);
 
 /* Checks the first bytes of a KenLM binary of at most `most_bytes`, before the rest is read into
  * memory. Returns the larger size at which to check again, unless the file ends first. */
 CTC_OP_API uint64_t ctc_op_binary_check(const char* bytes, size_t size, uint64_t most_bytes,
-                                        ctc_op_trouble* trouble);
+                                        ctc_op_error* error);
 /* From a whole KenLM binary. If the model is mapped, the bytes must outlive it. */
 CTC_OP_API ctc_op_model* ctc_op_binary_read(const char* bytes, size_t size,
-                                            ctc_op_interrupted interrupted,
-                                            ctc_op_trouble* trouble);
+                                            ctc_op_interrupted interrupted, ctc_op_error* error);
 CTC_OP_API int ctc_op_model_is_mapped(const ctc_op_model* model);
 CTC_OP_API void ctc_op_model_free(ctc_op_model* model);
 
@@ -44,7 +40,7 @@ CTC_OP_API void ctc_op_model_word(const ctc_op_model* model, size_t id, ctc_op_s
 CTC_OP_API int ctc_op_model_has(const ctc_op_model* model, const char* word, size_t size);
 /* ln P of a sentence whose words have one space between them, from <s> to </s>. */
 CTC_OP_API double ctc_op_model_score(const ctc_op_model* model, const char* sentence, size_t size,
-                                     ctc_op_trouble* trouble);
+                                     ctc_op_error* error);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,126 @@
+"""From a regular expression to an automaton over the characters that a vocabulary can write.
+
+`re` says which characters each letter, escape or class matches, so those mean what they do in
+Python. Characters that the pattern cannot tell apart become one symbol, and interegular makes the
+automaton of the pattern's structure over those few symbols.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from ctc_op.text.vocabulary import Vocabulary
+
+MOST_STATES, _MOST_SECONDS = 1000, 2
+_TOO_LARGE = f"pattern: it is too large: its automaton may have up to {MOST_STATES} states"
+_FIRST_SYMBOL = 0x101  # Symbols go to interegular as letters. The one before is never written.
+_PART = re.compile(
+    r"""(?P<ignored> ^\(\?[aimsu]+\) (?:\^|\\A)? | ^(?:\^|\\A) | (?:\$|\\Z)\Z | \(\?\#.*?\) )
+    | (?P<open> \( (?: \?: | \?P<\w+> | (?!\?) ) )
+    | (?P<repeat> [*+?] | \{(?: \d+ | \d*,\d* )\} ) (?!\+) \??
+    | (?P<refused> \(\?P?<?. | \\[1-9AbBzZ] | [$^] | (?: [*+?] | \{[\d,]+\} )\+ )
+    | (?P<structure> [|)] )
+    | (?P<atom> \[\^?\]?(?:\\.|[^]])*\] | \\(?:x..|u.{4}|U.{8}|N\{.*?\}|0[0-7]{,2}|.) | . )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def automaton_of(pattern: str | re.Pattern[str], vocabulary: Vocabulary) -> tuple[Any, Any]:
+    """The sizes and arrays of a `ctc_op_pattern`, for the matching texts that can be written."""
+    parts, flags = _parse(pattern)
+    atoms = {part["atom"]: re.compile(part["atom"], flags) for part in parts if part["atom"]}
+    starts, runs = _runs(vocabulary, list(atoms.values()))
+    # A symbol is whether its characters are the space, and the atoms that match them.
+    keys = [c and (c == " ", *(text for text in atoms if atoms[text].match(c))) for c in runs]
+    symbols = {key: i for i, key in enumerate(dict.fromkeys(filter(None, keys)))}
+    letters = {key: chr(_FIRST_SYMBOL + i) for key, i in symbols.items()}
+
+    def either(matching: Any) -> str:
+        return f"[{''.join(letters[key] for key in matching) or chr(_FIRST_SYMBOL - 1)}]"
+
+    def rewritten(part: re.Match[str]) -> str:
+        if part["atom"]:
+            return either(key for key in symbols if part["atom"] in key)
+        return (
+            "("
+            if part["open"]
+            else part["structure"] or (part["repeat"] or "").replace("{,", "{0,")
+        )
+
+    space, letter = (either(key for key in symbols if key[0] == wanted) for wanted in (True, False))
+    with ThreadPoolExecutor(1) as own_thread:
+        texts = "".join(map(rewritten, parts)), f"({letter}+({space}{letter}+)*)?"
+        fsm = own_thread.submit(_intersect, *texts).result()
+    if not fsm.finals:
+        lacking = [text for text in atoms if not any(text in key for key in symbols)]
+        cause = f"it has no {lacking[0]!r}" if lacking else "a text has one space between words"
+        raise ValueError(f"pattern: the vocabulary can spell nothing that matches: {cause}")
+    dead, columns = len(fsm.states), [fsm.alphabet[letter] for letter in letters.values()]
+    table = [fsm.map.get(s, {}).get(column, dead) for s in range(dead + 1) for column in columns]
+    accepts = [state in fsm.finals for state in range(dead + 1)]
+    run_symbols = [symbols[key] if key else -1 for key in keys]
+    return (dead + 1, len(symbols), len(starts)), (table, accepts, starts, run_symbols)
+
+
+def _parse(pattern: Any) -> tuple[list[re.Match[str]], int]:
+    if not isinstance(getattr(pattern, "pattern", pattern), str):
+        raise TypeError(f"pattern must be a regular expression as a string, not {pattern!r}")
+    try:
+        compiled = re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"pattern: {error}") from None
+    parts = list(_PART.finditer(compiled.pattern))
+    for part in parts:
+        if refused := part["refused"] or (compiled.flags & re.VERBOSE and "re.VERBOSE"):
+            raise ValueError(
+                f"pattern: {refused} is not supported. A pattern must be regular, without "
+                "backreferences, lookarounds, word boundaries, inner anchors or flags of a group"
+            )
+        if any(int(count) > MOST_STATES for count in re.findall(r"\d+", part["repeat"] or "")):
+            raise ValueError(_TOO_LARGE)
+    return parts, compiled.flags
+
+
+def _runs(vocabulary: Vocabulary, atoms: list[re.Pattern[str]]) -> tuple[list[int], list[str]]:
+    """Where runs of like code points start, and a character of each; "" if none is written."""
+    spoken = (piece for c, piece in enumerate(vocabulary.pieces) if not vocabulary.is_special(c))
+    text = " ".join(piece.decode(errors="replace") for piece in spoken)
+    written = set(text) if any(vocabulary.begins_word) else set(text) - {" "}
+    cuts = {0, *(ord(c) + offset for c in written for offset in (0, 1))}
+    if has_bytes := "\N{REPLACEMENT CHARACTER}" in written:  # They can make any other character.
+        everything = "".join(map(chr, range(sys.maxunicode + 1)))
+        repeated = (re.compile(f"{atom.pattern}+", atom.flags) for atom in atoms)
+        cuts |= {end for atom in repeated for m in atom.finditer(everything) for end in m.span()}
+        cuts |= {0x80, 0xD800, 0xE000, len(everything)}
+
+    def is_written(point: int) -> bool:
+        is_character = 0x80 <= point < 0xD800 or 0xE000 <= point <= sys.maxunicode
+        return (has_bytes and is_character) or (point <= sys.maxunicode and chr(point) in written)
+
+    return sorted(cuts), [chr(point) if is_written(point) else "" for point in sorted(cuts)]
+
+
+def _intersect(first: str, second: str) -> Any:
+    """Needs a thread of its own, whose profile function it takes over."""
+    try:
+        import interegular
+    except ImportError as error:
+        raise ImportError("pattern= needs interegular: pip install 'ctc-op[pattern]'") from error
+    deadline = time.thread_time() + _MOST_SECONDS
+
+    # A short pattern can have millions of states, and interegular has no limit of its own.
+    def stop_if_late(_frame: Any, event: str, _argument: Any) -> None:
+        if event == "call" and time.thread_time() > deadline:
+            raise ValueError(_TOO_LARGE)
+
+    sys.setprofile(stop_if_late)
+    fsm = interegular.parse_pattern(first).to_fsm() & interegular.parse_pattern(second).to_fsm()
+    sys.setprofile(None)
+    if len(fsm.states) > MOST_STATES:
+        raise ValueError(_TOO_LARGE)
+    return fsm

@@ -1,0 +1,188 @@
+// A language model's term of the objective, for a model of words and for a model of tokens.
+#pragma once
+
+#include "decoder.h"
+
+namespace ctc_op::decode {
+
+// What a model remembers of each prefix of one search. A state holds only an index into this.
+class Contexts {
+ public:
+  using Id = uint32_t;
+
+  explicit Contexts(const Decoder& decoder)
+      : decoder_(decoder), model_(*decoder.model), length_(model_.context_size()) {}
+
+  Id start() {
+    const Id id = add();
+    model_.start(words_of(id), decoder_.options.sentence_boundaries);
+    return id;
+  }
+
+  // Returns ln P of `word` after `context`, which it replaces with the context that follows.
+  double predict(Id& context, WordId word) {
+    const Id before = std::exchange(context, add());
+    const Prediction prediction = model_.predict(words_of(before), word, words_of(context));
+    histories_[context] = prediction.history;
+    return prediction.log_probability;
+  }
+
+  // What the end of the sentence adds to the score.
+  double end_score(Id context) {
+    if (!decoder_.options.sentence_boundaries) return 0;
+    return decoder_.weighted(model_.predict_end(words_of(context)));
+  }
+
+  // Equal for two contexts that the model cannot tell apart.
+  uint64_t history(Id context) const { return histories_[context]; }
+
+  size_t size() const { return histories_.size(); }
+
+  // Frees all contexts but these, and gives them their new ids.
+  void keep_only(const std::vector<Id*>& ids) {
+    std::vector<PastWord> words;
+    std::vector<uint64_t> histories;
+    for (Id* const id : ids) {
+      words.insert(words.end(), words_of(*id), words_of(*id) + length_);
+      histories.push_back(histories_[*id]);
+      *id = static_cast<Id>(histories.size() - 1);
+    }
+    words_.assign(words.begin(), words.end());
+    histories_.assign(histories.begin(), histories.end());
+  }
+
+ private:
+  Id add() {
+    if (size() == UINT32_MAX) throw std::bad_alloc();
+    for (size_t i = 0; i < length_; ++i) words_.emplace_back();
+    histories_.push_back(no_word);
+    return static_cast<Id>(size() - 1);
+  }
+
+  PastWord* words_of(Id context) { return words_.data() + context * length_; }
+
+  const Decoder& decoder_;
+  const Model& model_;
+  const size_t length_;
+  std::vector<PastWord> words_;
+  std::vector<uint64_t> histories_;
+};
+
+// Scores each token as it comes. Marks and separators that the model lacks have no token.
+class TokenModelTerm : public Term<Contexts::Id> {
+ public:
+  using State = Contexts::Id;
+
+  TokenModelTerm(const Decoder& decoder, Contexts& contexts)
+      : decoder_(decoder), contexts_(contexts) {}
+
+  State start() { return contexts_.start(); }
+
+  double append(State& state, const Piece& piece, OpenWord) {
+    double score = 0;
+    for (const WordId token : decoder_.model_tokens[piece.label]) {
+      score += decoder_.weighted(contexts_.predict(state, token));
+      if (token == unknown_word) score -= decoder_.options.unknown_word_penalty;
+    }
+    return score;
+  }
+
+  double end_text(State state) { return contexts_.end_score(state); }
+  uint64_t future(State state, OpenWord) const { return contexts_.history(state); }
+
+ private:
+  const Decoder& decoder_;
+  Contexts& contexts_;
+};
+
+struct WordModelState {
+  Contexts::Id context;        // of the words before the open one
+  Spelling in_model, hotword;  // the open word, among the model's words and among the hotwords
+};
+
+// Scores each word when it ends, and until then guesses that it becomes the best word that it can.
+class WordModelTerm : public Term<WordModelState> {
+ public:
+  using State = WordModelState;
+
+  WordModelTerm(const Decoder& decoder, Contexts& contexts)
+      : decoder_(decoder),
+        index_(*decoder.index),
+        contexts_(contexts),
+        unknown_(decoder.model->unigrams[unknown_word].probability * ln_10),
+        unknown_guess_(as_unknown(unknown_, 0)) {}
+
+  State start() { return at_word_start(contexts_.start()); }
+
+  double append(State& state, const Piece& piece, OpenWord word) const {
+    state.in_model.append(index_.trie, piece, word);
+    if (decoder_.hotwords) state.hotword.append(*decoder_.hotwords, *piece.plain, word);
+    return 0;
+  }
+
+  double end_word(State& state, OpenWord word) {
+    const WordId id = index_.trie.id(state.in_model.word(index_.trie));
+    const bool is_hotword = stands_for_hotword(state);
+    state = at_word_start(state.context);
+    if (id != no_word) return decoder_.weighted(contexts_.predict(state.context, id));
+    if (word.letters == 0) return 0;
+    const double log_p = contexts_.predict(state.context, unknown_word);
+    return is_hotword ? as_new_hotword(log_p) : as_unknown(log_p, word.letters);
+  }
+
+  double end_text(const State& state) { return contexts_.end_score(state.context); }
+
+  double guess(const State& state, OpenWord word) const {
+    if (word.letters == 0) return 0;
+    double best = state.hotword.is_alive()
+                      ? as_new_hotword(unknown_)
+                      : unknown_guess_ - decoder_.options.unknown_letter_penalty * word.letters;
+    const auto consider = [&](Trie::Node node) {
+      if (node != Trie::nowhere) best = std::max(best, decoder_.weighted(index_.best(node)));
+    };
+    const auto [whole, bare, before_marks] = state.in_model;
+    consider(whole);
+    if (bare != whole) consider(bare);
+    consider(before_marks);
+    return best;
+  }
+
+  uint32_t distance_to_end(const State& state, OpenWord word) const {
+    return decoder_.avoids_unknown_words() && word.letters > 0 &&
+           state.in_model.word(index_.trie) == Trie::nowhere && !stands_for_hotword(state);
+  }
+
+  uint64_t future(const State& state, OpenWord word) const {
+    const uint64_t history = key_with_earlier(contexts_.history(state.context), word.letters);
+    return key_with_earlier(key_with_earlier(history, 0) + state.in_model.key(), 0) +
+           state.hotword.key();
+  }
+
+ private:
+  State at_word_start(Contexts::Id context) const {
+    return {context, Spelling::at(Trie::root),
+            Spelling::at(decoder_.hotwords ? Trie::root : Trie::nowhere)};
+  }
+
+  bool stands_for_hotword(const State& state) const {
+    return decoder_.hotwords && state.hotword.word(*decoder_.hotwords) != Trie::nowhere;
+  }
+
+  // A hotword that the model lacks counts as at least a rare word, 10^-7, whatever <unk> has.
+  double as_new_hotword(double log_p) const {
+    return decoder_.weighted(std::max(log_p, -7 * ln_10));
+  }
+
+  double as_unknown(double log_p, uint32_t letters) const {
+    return decoder_.weighted(log_p) - decoder_.options.unknown_word_penalty -
+           decoder_.options.unknown_letter_penalty * letters;
+  }
+
+  const Decoder& decoder_;
+  const WordIndex& index_;
+  Contexts& contexts_;
+  const double unknown_;  // ln P(<unk>)
+  const double unknown_guess_;
+};
+
+}  // namespace ctc_op::decode

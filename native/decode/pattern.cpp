@@ -1,0 +1,105 @@
+#include "pattern.h"
+
+#include <algorithm>
+
+namespace ctc_op::decode {
+namespace {
+
+constexpr uint32_t most_bytes = 4;  // of a character in UTF-8
+// The lowest code point that takes this many bytes.
+constexpr uint32_t first_with_bytes[most_bytes + 1] = {0, 0, 0x80, 0x800, 0x10000};
+
+// Adds a byte to the character that is being spelled. False if UTF-8 does not allow it there.
+bool add_byte(PatternState& state, uint8_t byte) {
+  const auto leading_ones = static_cast<uint32_t>(__builtin_clz(~(uint32_t{byte} << 24)));
+  const uint32_t payload = byte & 0x7fu >> leading_ones;
+  if (state.bytes_left > 0) {
+    state.bits = state.bits << 6 | payload;
+    --state.bytes_left;
+    return leading_ones == 1;
+  }
+  if (leading_ones == 1 || leading_ones > most_bytes) return false;
+  state.bits = payload;
+  state.bytes = std::max(leading_ones, 1u);
+  state.bytes_left = state.bytes - 1;
+  return true;
+}
+
+}  // namespace
+
+Pattern::Pattern(const ctc_op_pattern& given)
+    : symbols_(given.symbols),
+      transitions_(given.transitions, given.transitions + given.states * given.symbols),
+      distances_(given.states, UINT32_MAX) {
+  for (size_t i = 0; i < given.runs; ++i) {
+    runs_.push_back({static_cast<uint32_t>(given.run_starts[i]), given.run_symbols[i]});
+  }
+  // Breadth first, backwards from the accepting nodes.
+  std::vector<std::vector<Node>> sources(given.states);
+  for (size_t i = 0; i < transitions_.size(); ++i) {
+    sources[transitions_[i]].push_back(static_cast<Node>(i / symbols_));
+  }
+  std::vector<Node> queue;
+  const auto reach = [&](Node node, uint32_t distance) {
+    if (distances_[node] != UINT32_MAX) return;
+    distances_[node] = distance;
+    queue.push_back(node);
+  };
+  for (Node node = 0; node < given.states; ++node) {
+    if (given.accepts[node]) reach(node, 0);
+  }
+  for (size_t i = 0; i < queue.size(); ++i) {
+    for (const Node source : sources[queue[i]]) reach(source, distances_[queue[i]] + 1);
+  }
+  for (Node& target : transitions_) {
+    if (distances_[target] == UINT32_MAX) target = dead;
+  }
+}
+
+Pattern::Node Pattern::next(Node node, uint32_t first, uint32_t last) const {
+  if (node == dead || first > last) return dead;
+  const auto is_before = [](uint32_t point, const Run& run) { return point < run.first; };
+  Node nearest = dead;
+  for (auto run = std::upper_bound(runs_.begin(), runs_.end(), first, is_before) - 1;
+       run != runs_.end() && run->first <= last; ++run) {
+    if (run->symbol < 0) continue;
+    const Node target = transitions_[node * symbols_ + static_cast<size_t>(run->symbol)];
+    if (distance(target) < distance(nearest)) nearest = target;
+  }
+  return nearest;
+}
+
+// Where the character that is being spelled leads; if it is unfinished, where it leads at best.
+Pattern::Node PatternTerm::after_character(const State& state) const {
+  const uint32_t bits = state.bits, shift = 6u * state.bytes_left;
+  const uint32_t first = std::max(bits << shift, first_with_bytes[state.bytes]);
+  return pattern_.next(state.node, first, ((bits + 1) << shift) - 1);
+}
+
+double PatternTerm::append(State& state, const Piece& piece, OpenWord) const {
+  for (const char byte : piece.text) {
+    if (state.is_after_word) state = {after_space(state), 0, 0, 0, false};
+    if (!add_byte(state, static_cast<uint8_t>(byte))) return forbidden;
+    const Pattern::Node next = after_character(state);
+    if (next == Pattern::dead) return forbidden;
+    if (state.bytes_left == 0) state.node = next;
+  }
+  return 0;
+}
+
+double PatternTerm::end_word(State& state, OpenWord) const {
+  state.is_after_word = true;
+  const bool may_end = is_accepted(state) || after_space(state) != Pattern::dead;
+  return may_end && state.bytes_left == 0 ? 0 : forbidden;
+}
+
+// Each character counts as four bytes, so that every byte of one is a step.
+uint32_t PatternTerm::distance_to_end(const State& state, OpenWord) const {
+  if (state.bytes_left > 0) {
+    return most_bytes * pattern_.distance(after_character(state)) + state.bytes_left;
+  }
+  const bool needs_space = state.is_after_word && !is_accepted(state);
+  return most_bytes * pattern_.distance(needs_space ? after_space(state) : state.node);
+}
+
+}  // namespace ctc_op::decode
