@@ -1,7 +1,6 @@
 """The manual's code runs and its links lead somewhere."""
 
 import re
-import textwrap
 
 import pytest
 
@@ -28,7 +27,7 @@ def test_the_code_runs_and_loads_only_the_frameworks_that_it_names(page):
 
 def test_the_worked_kernel_is_the_examples():
     [kernel] = blocks("kernels.md", "py")
-    assert textwrap.indent(kernel, "    ") in (ROOT / "examples" / "warpctc_kernel.py").read_text()
+    assert kernel in (ROOT / "examples" / "warpctc_kernel.py").read_text()
 
 
 def anchors(path):

@@ -103,4 +103,7 @@ def test_the_workspace_size_names_bad_input(pattern, arguments):
 
 def test_the_manuals_gpu_kernel_runs():
     printed = run(sys.executable, ROOT / "examples" / "warpctc_gpu_kernel.py")
-    assert printed == "loss 2.4629, gradient -0.7081\n"
+    assert printed.splitlines() == [
+        "logits [0, 0]: loss 0.2877, gradient -0.1667",
+        "logits [0, -200]: loss 199.3069, gradient -0.5000",
+    ]
