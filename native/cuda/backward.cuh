@@ -48,13 +48,13 @@ class BackwardTile {
   CTC_OP_DEVICE void run(const Mass* inbox, Mass* outbox) {
     const int stride = half_.direction() * slots_;
     Mass left[chunk_steps]{};
-    // The mass is mostly in a few tiles.
+    // The mass is mostly in a few tiles, and the others can skip the steps.
     if (__any_sync(all_lanes,
                    (occupancy_.blank | occupancy_.label | inbox[lane() % chunk_steps]) != 0)) {
 #pragma unroll
       for (int i = chunk_steps - 1; i >= 0; --i) {
-        // No label has any mass in an idle step. An atomic addition cannot be predicated, and a
-        // branch would hold up the steps, so zeros go to a place where no other lane's do.
+        // An idle step has no frame to add to, but no label has any mass in one. A branch around
+        // the atomic addition would be slow, so a zero is added to the lane's own saved value.
         atomicAdd(occupancy_.label ? &sum_[i * stride] : &saved_.label, occupancy_.label);
         left[i] = step_backward(occupancy_, inbox[i], repeats_, shares_[i], step_ + i);
       }

@@ -25,7 +25,7 @@ inline constexpr int most_warps = 8, most_wide_warps = 4;
 inline constexpr int short_row_hold = 4;
 template <class Real>
 inline constexpr int long_row_hold = 128 / sizeof(Real);
-// Any more would leave each of them too few registers.
+// The most threads that share a row. With more, each would have too few registers.
 template <class Real>
 inline constexpr int most_row_threads = sizeof(Real) == 4 ? 768 : 384;
 // Rows in a block, where a warp has a row to itself.
@@ -110,8 +110,9 @@ struct alignas(16) Cell {
   double mantissa, exponent;
 };
 
-// How far a launch takes the lattices. A block has both halves of one and goes the whole way, or it
-// has one half. Blocks cannot wait for each other, so it then takes a launch to meet in the middle.
+// How far a launch takes the lattices. A block that has both halves of one goes the whole way. If
+// each half has its own block, the two cannot wait for each other: one launch then goes in to the
+// middle, and a second goes out again.
 enum class Stage : int32_t { whole_way, inwards, outwards };
 
 struct Call {

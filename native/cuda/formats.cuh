@@ -19,7 +19,8 @@ struct Float64 {
   using Element = double;
   using Real = double;
   using Mass = unsigned long long;
-  // Only doubles can be both masked and near enough to an unmasked score to show in a softmax.
+  // A masked score becomes -inf. The other formats need no such step: their neighbouring values at
+  // mask_level are so far apart that a masked one adds nothing to the softmax of an unmasked one.
   static CTC_OP_DEVICE double decode(double stored) {
     return stored <= mask_level ? -double{INFINITY} : stored;
   }

@@ -1,7 +1,7 @@
 // The second kernel: takes each utterance from its labels to its cost and occupancies. A block has
 // one or both halves of a lattice, each a row of its threads.
 //
-// It runs in floats, then again in doubles for any utterance that floats could not vouch for.
+// It runs in floats, then again in doubles for any utterance that floats may have got wrong.
 #pragma once
 
 #include "backward.cuh"
@@ -105,7 +105,7 @@ CTC_OP_DEVICE void prepare_slots(const Half& half) {
   }
 }
 
-// The log of the sum of paths, or NaN if Real cannot vouch for it. Sets the middle's occupancy.
+// The log of the sum of paths, or NaN if Real may have got it wrong. Sets the middle's occupancy.
 template <class Mass, class Real>
 CTC_OP_DEVICE double meet(const Half& half, LatticeRoom<Mass, Real>& room) {
   if (const int side = warp_in_block(); side < 2) {

@@ -10,8 +10,8 @@ namespace {
 // Up to this size all shares are kept. Beyond it, segments are computed twice.
 constexpr int64_t shares_budget = 256 << 20;
 
-// A multiprocessor issues for this many warps at once. A half with more tiles than that is worth
-// one of its own, if there is one to spare, and the second launch that this takes.
+// A multiprocessor runs this many warps at once. A half with more tiles than that gets a
+// multiprocessor to itself, if there is one to spare, although this takes a second launch.
 constexpr int schedulers = 4;
 
 bool is_multiple(const void* address, int64_t bytes) {
@@ -79,7 +79,8 @@ Plan::Plan(const ctc_op_batch& batch, bool with_gradients, int64_t most_labels)
       std::min(utterances * tiles_for(static_cast<int>(most)) * lanes, labels + utterances * lanes);
   slots_ = std::min(utterances * batch.classes, labels);
 
-  // Concatenated labels are seldom more than twice their mean. Any that are only take longer.
+  // The host cannot see concatenated labels' counts, and gives warps for twice their mean. An
+  // utterance with more labels is still right, but slower.
   const int64_t likely =
       most_labels >= 0 ? most : std::min(most, 2 * labels / std::max<int64_t>(utterances, 1));
   tiles_ = tiles_for(static_cast<int>(likely));

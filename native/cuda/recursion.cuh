@@ -27,8 +27,8 @@ CTC_OP_DEVICE Mass to_mass(Real fraction) {
   }
 }
 
-// The second term over the whole. It is exactly 0 or 1 if one term is zero, whatever the quick
-// division gives, so no mass ever enters a state that no path does.
+// The part of a sum that came from its second term. It is exactly 0 or 1 if a term is zero,
+// whatever the approximate division gives, so no mass ever enters a state that no path does.
 template <class Mass, class Real>
 CTC_OP_DEVICE Mass share_of(Sum<Real> sum) {
   Mass share;
@@ -41,8 +41,9 @@ CTC_OP_DEVICE Mass share_of(Sum<Real> sum) {
   return sum.second == sum.whole.mantissa ? unit<Mass> : share;
 }
 
-// mass * share. Rounding to nearest would strand a little mass in every state that is left slowly,
-// so the threshold moves with the step, by the golden ratio, and is right on average.
+// mass * share. Rounded to nearest, a small mass times a small share would be 0 at every step, and
+// that mass would never leave its state. So the threshold for rounding up moves with the step, by
+// the golden ratio, which makes the result right on average.
 CTC_OP_DEVICE unsigned portion(unsigned mass, unsigned share, int step) {
   const unsigned threshold = static_cast<unsigned>(step) * 0x9e3779b9u >> 1;
   return static_cast<unsigned>((uint64_t{mass} * share + threshold) >> 31);

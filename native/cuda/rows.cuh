@@ -96,7 +96,8 @@ class Stretch {
   Real values_[hold];
 };
 
-// The first stretch is read once. What a row has beyond it is read three times.
+// A row's first stretch stays in registers. Any classes beyond it are read three times: for the
+// peak, for the total and for the gradient.
 template <class Format, int hold>
 CTC_OP_DEVICE RowSummary summarise(const Call& call, int64_t n, const Row<Format>& row,
                                    RowPartials<typename Format::Real>& partials) {
@@ -117,7 +118,8 @@ CTC_OP_DEVICE RowSummary summarise(const Call& call, int64_t n, const Row<Format
   for_the_others([&](Part other) { peak = fmax(peak, other.peak()); });
   peak = across_row(peak, Larger{}, -Real{INFINITY}, partials.peaks);
 
-  // A row with no softmax leaves its utterance without a gradient, which the last kernel sees to.
+  // A row that is wholly masked or holds NaN has no softmax. The last kernel then overwrites its
+  // utterance's whole gradient.
   const bool has_softmax = peak > static_cast<Real>(mask_level) && peak < Real{INFINITY};
   if (call.batch.log_probabilities || !has_softmax) {
     if (call.results.gradients) row.fill(0 * weight);

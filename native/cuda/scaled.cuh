@@ -124,9 +124,9 @@ CTC_OP_DEVICE double softmax_term(double score, double peak) {
   return term.mantissa * power_of_two(term.exponent);
 }
 
-// Most of a large alphabet's time goes here. The constant that rounds n also leaves its biased form
-// in the lowest bits, and the lowest x gives the exponent of 0. The low part of ln 2 would add a
-// twentieth of what the subtraction rounds away.
+// Most of a large alphabet's time goes here. With x = n ln 2 + r, exp(x) is 2^n exp(r). Adding
+// `rounder` rounds n and leaves n + 127 in the lowest bits, which a shift turns into 2^n, or into 0
+// for the lowest x. One float does for ln 2: its error is a twentieth of that of score - peak.
 CTC_OP_DEVICE float softmax_term(float score, float peak) {
   constexpr float rounder = 0x1.8p23f + 127;
   const float x = fmax(score - peak, -88.0f);
