@@ -45,10 +45,6 @@ def load(path: str) -> Any:
 lib = load(library_path())
 
 
-def declare(name: str) -> None:
-    """Does nothing: every private header is declared when the library is built."""
-
-
 def text_of(characters: Any) -> str:
     """A C string of the library's."""
     return str(ffi.string(characters), "utf-8", "replace")
