@@ -45,7 +45,8 @@ def loss_without(monkeypatch):
     "path", [*FOR_PRIMITIVES, "jax.experimental.buffer_callback.buffer_callback"]
 )
 def test_training_goes_on_with_the_same_bits(path, loss_without, arguments):
-    expected = jax.jit(with_gradient(ctc_loss))(*arguments)
+    # Read now, since jaxlib 0.6 itself looks up one of the names when it first reads an array.
+    expected = [*map(np.asarray, jax.jit(with_gradient(ctc_loss))(*arguments))]
     assert_same_bits(jax.jit(with_gradient(loss_without(path)))(*arguments), expected)
 
 
