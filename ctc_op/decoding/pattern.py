@@ -16,7 +16,10 @@ from typing import Any
 from ctc_op.text.vocabulary import Vocabulary
 
 MOST_STATES, _MOST_SECONDS = 1000, 2
-_TOO_LARGE = f"pattern: it is too large: its automaton may have up to {MOST_STATES} states"
+_TOO_LARGE = (
+    f"pattern: it is too large: its automaton may have {MOST_STATES} states, and take "
+    f"{_MOST_SECONDS} seconds to make"
+)
 _FIRST_SYMBOL = 0x101  # Symbols go to interegular as letters. The one before is never written.
 _PART = re.compile(
     r"""(?P<ignored> ^\(\?[aimsu]+\) (?:\^|\\A)? | ^(?:\^|\\A) | (?:\$|\\Z)\Z | \(\?\#.*?\) )

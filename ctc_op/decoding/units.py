@@ -34,7 +34,7 @@ def tokens_in_model(
     separator = vocabulary.separator
     space = next((name for name in (separator, *_SPACES) if name and name in model), "")
     is_of_letters = sum(len(word) == 1 or word[0] == "<" for word in words) > 0.9 * len(words)
-    has_subwords = sum(word.startswith(separator) for word in words) > len(words) / 10
+    has_subwords = Vocabulary(words, "").subword_mark is not None
     is_of_tokens = has_subwords or (is_of_letters and (space or len(words) >= _FEWEST_LETTERS))
     if unit == "word" or (unit is None and not (separator and is_of_tokens)):
         _warn_unless_words_fit(words, model.path, vocabulary)

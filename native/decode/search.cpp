@@ -63,19 +63,20 @@ void Search::step(Frame frame) {
     choose_reserved();
   }
   commit();
-  if (frame_ >= next_recombination_ && decoder_.options.beam_threshold < INFINITY) recombine();
+  if (frame_ >= next_recombination_) recombine();
   if (ended_.size() > 4 * width_) forget_ended_words();
   if (tree_.size() + scorer_.contexts() > garbage_limit_ && !beam_.empty()) collect_garbage();
 }
 
 // A frame with no candidate but the blank changes no prefix's mass.
 void Search::pass_blank() {
-  if (is_all_on_blank_) return;
+  // Twins that are left when a silence begins would keep the words before it from settling.
+  if (++blank_frames_ == frames_between_recombinations) recombine();
+  if (blank_frames_ > 1) return;
   for (Prefix& prefix : beam_) {
     prefix.on_blank = prefix.mass();
     prefix.on_label = 0;
   }
-  is_all_on_blank_ = true;
 }
 
 // The paths that end in a prefix of the beam: they stay in it, or they come from its parent.
@@ -188,7 +189,7 @@ void Search::commit() {
   // With the best first, the floor rises early in the next frame.
   std::swap(tree_[beam_[0].node].slot, tree_[beam_[best].node].slot);
   std::swap(beam_[0], beam_[best]);
-  is_all_on_blank_ = false;
+  blank_frames_ = 0;
   scale_ *= best_mass;
   if (scale_ < 1e-100 || scale_ > 1e100) log_scale_ += std::log(std::exchange(scale_, 1));
 }
@@ -205,7 +206,7 @@ void Search::remove(size_t slot) {
 // becomes a detour of the better, and is found again only if many hypotheses are asked for.
 void Search::recombine() {
   next_recombination_ = frame_ + frames_between_recombinations;
-  if (beam_.size() < 2) return;
+  if (beam_.size() < 2 || decoder_.options.beam_threshold == INFINITY) return;
   const std::vector<bool> has_relative = find_relatives();
   struct Twin {
     uint64_t future;

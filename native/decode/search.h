@@ -121,7 +121,7 @@ class Search {
 
   size_t frame_ = 0;                  // the next
   double log_scale_ = 0, scale_ = 1;  // a mass stands for mass * scale_ * exp(log_scale_)
-  bool is_all_on_blank_ = true;
+  size_t blank_frames_ = 0;           // in a row, with no other candidate
   size_t next_recombination_ = 0, garbage_limit_;
   std::exception_ptr failure_;
 

@@ -1,5 +1,9 @@
 """Counting word errors, for tests and benchmarks."""
 
+import re
+
+MARK = re.compile("[.,?]")
+
 
 def edit_distance(a, b):
     previous = range(len(b) + 1)
@@ -12,5 +16,8 @@ def edit_distance(a, b):
 
 
 def word_error_rate(truths, texts):
-    pairs = [(truth.split(), text.split()) for truth, text in zip(truths, texts, strict=True)]
+    """Punctuation is left out."""
+    pairs = [
+        [MARK.sub("", text).split() for text in two] for two in zip(truths, texts, strict=True)
+    ]
     return sum(edit_distance(*pair) for pair in pairs) / sum(len(truth) for truth, _ in pairs)

@@ -8,6 +8,8 @@ import numpy as np
 from tests.decoding.models import LN_10, word_scores
 from tests.enumeration import collapse
 
+MARKS = ".,«"
+
 
 def all_readings(log_probs, blank=0):
     """ln P of every sequence of labels that has a path."""
@@ -28,6 +30,25 @@ def text_of(labels, vocabulary, separator="|"):
     return " ".join("".join(tokens).replace(separator, " ").split())
 
 
+def listed_form(word, listed, marks=MARKS):
+    """What a written word stands for among `listed`, or None."""
+    opening = len(word) - len(word.lstrip(marks))
+    ends = range(len(word), len(word.rstrip(marks)) - 1, -1)
+    forms = (word[start:end] for end in ends for start in (0, opening))
+    return next((form for form in forms if form in listed), None)
+
+
+def letters_of(word):
+    return sum(character not in MARKS for character in word)
+
+
+def token_terms(tokens, text, ngrams, *, lm_weight, word_bonus, unknown_word_penalty, **_):
+    """All of the objective but its CTC term, for a model that scores `tokens`."""
+    unknown = sum((token,) not in ngrams[0] for token in tokens)
+    total = lm_weight * sum(word_scores(ngrams, tokens)) - unknown_word_penalty * unknown
+    return total + word_bonus * sum(letters_of(word) > 0 for word in text.split())
+
+
 def word_terms(
     text,
     ngrams,
@@ -40,20 +61,24 @@ def word_terms(
     hotwords=None,
 ):
     """All of the objective but its CTC term. `hotwords` maps each to its bonus."""
-    words, hotwords = text.split(), hotwords or {}
-    total = word_bonus * len(words)
+    written, hotwords = text.split(), hotwords or {}
+    hot = " ".join(hotwords).split()
+    total = word_bonus * sum(letters_of(word) > 0 for word in written)
+    words = [listed_form(w, hot) for w in written if letters_of(w) or listed_form(w, hot)]
     for phrase, bonus in hotwords.items():
         wanted = phrase.split()
         total += bonus * sum(words[i : i + len(wanted)] == wanted for i in range(len(words)))
     if ngrams is None:
         return total
-    for word, score in itertools.zip_longest(
-        words, word_scores(ngrams, words, sentence_boundaries)
-    ):
-        if word is None or (word,) in ngrams[0]:
+    known = [word for (word,) in ngrams[0]]
+    written = [word for word in written if letters_of(word) or listed_form(word, known)]
+    scores = word_scores(ngrams, [listed_form(w, known) for w in written], sentence_boundaries)
+    for word, score in itertools.zip_longest(written, scores):
+        if word is None or listed_form(word, known):
             total += lm_weight * score
-        elif word in " ".join(hotwords).split():
+        elif listed_form(word, hot):
             total += lm_weight * max(score, -7 * LN_10)
         else:
-            total += lm_weight * score - unknown_word_penalty - unknown_letter_penalty * len(word)
+            total += lm_weight * score - unknown_word_penalty
+            total -= unknown_letter_penalty * letters_of(word)
     return total

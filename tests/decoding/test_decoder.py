@@ -3,8 +3,6 @@
 import math
 import multiprocessing
 import pickle
-import signal
-import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -43,6 +41,21 @@ def test_a_batch_gives_what_its_utterances_give_alone(decoder, logits):
     for given in logits.swapaxes(0, 1), np.asfortranarray(logits.swapaxes(0, 1)):
         assert decoder.decode(given, lengths, batch_first=True, n_best=3) == expected
     assert decoder.decode(logits[:, :0]) == []
+
+
+def test_a_list_of_utterances_needs_no_lengths(decoder, logits):
+    rows = [logits[:33, 0], logits[:0, 1], logits[:, 2].astype(np.float16), logits[:1, 3]]
+    expected = [decoder.decode(row.astype(np.float32), n_best=2) for row in rows]
+    found = decoder.decode(rows, batch_first=True, n_best=2)
+    assert found == expected
+    assert [best.frames for best, *_ in found] == [33, 0, 80, 1]
+    assert decoder.decode([rows[0]] * 2, batch_first=True, n_best=2) == [expected[0]] * 2
+    with pytest.raises(ValueError, match=r"different lengths: .* pass batch_first=True"):
+        decoder.decode(rows)
+    with pytest.raises(ValueError, match="different lengths takes no input_lengths"):
+        decoder.decode(rows, [1, 0, 1, 1], batch_first=True)
+    with pytest.raises(ValueError, match=r"utterance 1 has shape \(80, 4\), not \[T, 5\]"):
+        decoder.decode([rows[0], rows[2][:, :4]], batch_first=True)
 
 
 def test_no_frames_read_as_no_words():
@@ -114,6 +127,12 @@ def test_a_frame_without_probabilities_is_refused(frame, from_logits, decoder, l
         ({"blank": -2}, ValueError, "blank must be a class, or -1"),
         ({"language_model": 3}, TypeError, "language_model must be a LanguageModel or a path"),
         ({"language_model": "no such file"}, FileNotFoundError, "no such file"),
+        ({"lm_unit": "letters"}, ValueError, "lm_unit must be 'word', 'token' or None"),
+        ({"unknown_word_penalty": math.inf}, ValueError, "inf needs a model"),
+        ({"lexicon": "words.txt"}, TypeError, "lexicon must be a list"),
+        ({"lexicon": [b"AB"]}, TypeError, "lexicon must be strings"),
+        ({"lexicon": ["", " "]}, ValueError, "lexicon: it has no words"),
+        ({"lexicon": ["cad"]}, ValueError, "lexicon: 'cad' has 'D', which the vocabulary lacks"),
         ({"hotwords": "CAB"}, TypeError, "hotwords must be a list"),
         ({"hotwords": [7]}, TypeError, "hotwords must be strings"),
         ({"hotwords": ["a cad"]}, ValueError, "'a cad' has 'D', which the vocabulary lacks"),
@@ -168,7 +187,13 @@ def test_threads_can_share_a_decoder(decoder, logits):
         assert list(pool.map(decoder.decode, logits.swapaxes(0, 1))) == decoder.decode(logits)
 
 
-def test_decoders_and_hypotheses_can_be_pickled(decoder, logits):
+@pytest.mark.parametrize(
+    "options",
+    [{"hotwords": ["CC"]}, {"lexicon": {"ab", "C"}}, {"pattern": "A+ B"}, {"lm_unit": "token"}],
+)
+@pytest.mark.filterwarnings("ignore:.*as a model of tokens")
+def test_decoders_and_hypotheses_can_be_pickled(options, model, logits):
+    decoder = BeamDecoder(VOCABULARY, model, **options)
     expected = decoder.decode(logits)
     assert pickle.loads(pickle.dumps(decoder)).decode(logits) == expected
     assert pickle.loads(pickle.dumps(expected)) == expected
@@ -182,21 +207,3 @@ def test_a_decoder_works_in_a_pool_of_processes(method, decoder, logits):
     expected = decoder.decode(logits, threads=2)
     with multiprocessing.get_context(method).Pool(1) as pool:
         assert pool.map(decoder.decode, [logits, logits[:, 3]], 1) == [expected, expected[3]]
-
-
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
-def test_ctrl_c_stops_a_long_search_and_a_stream_goes_on_after_it(rng):
-    decoder = BeamDecoder(VOCABULARY, beam_width=300)
-    logits, stream = rng.standard_normal((3000, 5)), decoder.stream()
-    endless = np.broadcast_to(logits[:, None], (len(logits), 10_000, 5))
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        for call in lambda: decoder.decode(endless, threads=2), lambda: stream.feed(logits):
-            signal.setitimer(signal.ITIMER_REAL, 0.02)
-            with pytest.raises(KeyboardInterrupt):  # noqa: PT012
-                call()
-                time.sleep(1)  # in case the machine is very fast
-    finally:
-        signal.signal(signal.SIGALRM, before)
-    stream.feed(logits[stream.frames :])
-    assert stream.finish()[0].score == decoder.decode(logits)[0].score

@@ -35,6 +35,34 @@ def test_a_phrase_counts_only_whole_and_between_word_boundaries():
         assert (best.text, best.score) == (text.replace("|", " "), best.ctc_score)
 
 
+def test_a_hotword_is_found_before_a_comma():
+    vocabulary = [*VOCABULARY, ",", "«"]
+    logits = spoken("«AB,|CB,", vocabulary, sure=12)
+    logits[12, vocabulary.index("A")] = 9
+    assert BeamDecoder(vocabulary, hotwords=["ab ca"]).decode(logits)[0].text == "«AB, CA,"
+
+
+@pytest.mark.parametrize("typed", ["كتب", "كَتَب"])
+@pytest.mark.parametrize("said", ["كت", "كَتَ"])
+def test_optional_marks_count_on_neither_side(typed, said):
+    vocabulary = list("_|كتبمَ")
+    logits = spoken(said + "م", vocabulary, sure=12)
+    logits[-2, vocabulary.index("ب")] = 9
+    assert BeamDecoder(vocabulary, hotwords=[typed]).decode(logits)[0].text == said + "ب"
+
+
+@pytest.mark.parametrize("bonus", [5, 9])
+@pytest.mark.parametrize("beam_width", [1, 32])
+def test_half_of_a_heavy_hotword_replaces_nothing(bonus, beam_width):
+    vocabulary = list("_|ACEILMNPRSTU")
+    logits = spoken("PARCEL|SENT", vocabulary, sure=12)
+    logits[[6, 8, 10], [vocabulary.index(letter) for letter in "LIA"]] = 11
+    decoder = BeamDecoder(
+        vocabulary, hotwords=["PARLIAMENT"], hotword_bonus=bonus, beam_width=beam_width
+    )
+    assert decoder.decode(logits)[0].text == "PARCEL SENT"
+
+
 def test_a_negative_bonus_suppresses_a_word():
     decoder = BeamDecoder(VOCABULARY, hotwords={"AB": -5})
     assert decoder.decode(unsure("AB", 2, "C"))[0].text == "AC"

@@ -36,8 +36,50 @@ def test_the_text_so_far_is_that_of_the_frames_so_far(rng):
             assert text == decoder.decode(logits[:t])[0].text
 
 
-def test_a_refused_chunk_leaves_the_stream_as_it_was():
-    decoder, logits = BeamDecoder(VOCABULARY[:4], blank=-1), spoken("AB|BA", VOCABULARY, blank=4)
+def test_words_settle_once_the_next_has_begun_and_silence_is_counted():
+    logits = spoken("AB|C____", VOCABULARY, sure=12)
+    logits[2, VOCABULARY.index("C")] = 11
+    stream, seen = BeamDecoder(VOCABULARY).stream(), []
+    assert (stream.settled, stream.silent_frames) == ([], 0)
+    for frame in logits:
+        stream.feed(frame[None])
+        seen.append(stream.silent_frames)
+    assert seen == [0, 1, 0, 1, 0, 1, *range(10)]
+    assert [word[:3] for word in stream.settled] == [("AB", 0, 3)]
+    assert stream.finish()[0].words == stream.settled
+
+
+@pytest.mark.parametrize("options", [{}, {"hotwords": ["CC A"]}, {"lexicon": ["A", "CAB", "BA"]}])
+@pytest.mark.parametrize("scale", [2, 6])
+@pytest.mark.parametrize("vocabulary", [VOCABULARY, ["_", "▁A", "▁C", "A", "B"]])
+def test_settled_words_begin_the_final_ones(vocabulary, scale, options, rng, tmp_path):
+    model = write(tmp_path, arpa_text(random_ngrams(rng, ["A", "AB", "CAB", "BA"], 3)))
+    stream = BeamDecoder(vocabulary, model, **options).stream()
+    for chunk in np.split(scale * rng.standard_normal((3000, 5)), 1000):
+        stream.feed(chunk)
+        settled = stream.settled
+    words = stream.finish()[0].words
+    assert settled == words[: len(settled)]
+    assert len(settled) > 0.9 * len(words)
+
+
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_speech_settles_within_a_few_words(is_closed, noisy):
+    lexicon = " ".join(noisy.texts).split() if is_closed else None
+    stream, lags = BeamDecoder(noisy.vocab, noisy.model, lexicon=lexicon).stream(), []
+    for chunk in np.array_split(np.concatenate(noisy.clips), 1000):
+        stream.feed(chunk)
+        settled = stream.settled
+        lags.append(len(stream.text.split()) - len(settled))
+    assert settled == stream.finish()[0].words[: len(settled)]
+    assert np.median(lags) <= 4
+    assert max(lags) <= 20
+
+
+@pytest.mark.parametrize("lexicon", [None, ["AB", "BA"]])
+def test_a_refused_chunk_leaves_the_stream_as_it_was(lexicon):
+    decoder = BeamDecoder(VOCABULARY[:4], blank=-1, lexicon=lexicon)
+    logits = spoken("AB|BA", VOCABULARY, blank=4)
     stream = decoder.stream()
     stream.feed(logits[:3])
     with pytest.raises(ValueError, match="NaN in frame 10"):

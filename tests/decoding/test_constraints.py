@@ -1,0 +1,98 @@
+"""Lexicons and closed models, with the default beam."""
+
+import math
+
+import numpy as np
+import pytest
+
+from ctc_op import BeamDecoder
+from tests.decoding.errors import MARK, word_error_rate
+from tests.decoding.models import arpa_text, spoken, write
+
+VOCABULARY = ["<pad>", "|", *"AFGHILNOT"]
+WORDS = ["LIGHT", "ON", "OFF"]
+
+
+@pytest.fixture(params=["lexicon", "inf", "1e4", "no <unk>"])
+def closed(request, tmp_path):
+    """Makes a decoder that is held to some words, in each way that there is."""
+
+    def make(vocabulary, words):
+        if request.param == "lexicon":
+            return BeamDecoder(vocabulary, lexicon=iter(words))
+        has_unk = request.param != "no <unk>"
+        unigrams = {(word,): (-2, 0) for word in [*["<unk>"] * has_unk, *sorted(set(words))]}
+        options = {"unknown_word_penalty": float(request.param)} if has_unk else {}
+        return BeamDecoder(vocabulary, write(tmp_path, arpa_text([unigrams])), **options)
+
+    return make
+
+
+@pytest.mark.parametrize("sure", [6, 25])
+def test_a_letter_far_below_the_thresholds_is_tried_if_the_likeliest_is_forbidden(closed, sure):
+    logits = spoken("LIAHT|OFF", VOCABULARY, sure=sure)
+    [best] = closed(VOCABULARY, WORDS).decode(logits)
+    assert [word[:3] for word in best.words] == [("LIGHT", 0, 9), ("OFF", 12, 17)]
+
+
+def test_an_utterance_that_is_cut_inside_a_word_ends_in_whole_words(closed):
+    logits = spoken("ON|LIG", VOCABULARY, sure=15)[:-1]
+    assert closed(VOCABULARY, WORDS).decode(logits)[0].text == "ON"
+
+
+def test_noisy_speech_is_held_to_its_own_words(closed, noisy):
+    words = " ".join(noisy.texts).split()
+    found = closed(noisy.vocab, words).decode(noisy.clips, batch_first=True)
+    texts = [best.text for [best] in found]
+    assert set(" ".join(texts).split()) <= set(words)
+    assert word_error_rate(noisy.texts, texts) <= 0.155
+
+
+def test_speech_about_something_else_is_held_to_three_words(closed, noisy):
+    found = closed(noisy.vocab, WORDS).decode(noisy.clips, batch_first=True)
+    assert set(" ".join(best.text for [best] in found).split()) <= set(WORDS)
+
+
+def test_subwords_are_held_to_a_lexicon_and_keep_their_punctuation(printed):
+    words = {word.strip(".,?") for word in " ".join(printed.texts).split()}
+    found = BeamDecoder(printed.vocab, lexicon=words).decode(printed.clips, batch_first=True)
+    texts = [best.text for [best] in found]
+    assert {word.strip(".,?") for word in " ".join(texts).split()} <= words
+    assert word_error_rate(printed.texts, texts) <= 0.05
+    assert len(MARK.findall(" ".join(texts))) >= 52
+
+
+def test_an_allowed_class_is_found_among_thousands_that_are_likelier(rng):
+    vocabulary = [*(chr(0x4E00 + c) for c in range(3000)), "<blank>"]
+    logits = rng.standard_normal((3, len(vocabulary)))
+    logits[:, -1], logits[1, 7] = [9, -30, 9], -9
+    assert BeamDecoder(vocabulary, lexicon=[vocabulary[7]]).decode(logits)[0].labels.tolist() == [7]
+
+
+@pytest.mark.parametrize("constraint", [{"lexicon": WORDS}, {"pattern": "ON|OFF"}])
+@pytest.mark.parametrize("said", ["OF", "HAT|ON"])
+def test_there_is_no_hypothesis_if_nothing_allowed_fits(constraint, said):
+    decoder = BeamDecoder(VOCABULARY, **constraint)
+    impossible, fine = (np.where(spoken(text, VOCABULARY), 0, -np.inf) for text in (said, "ON"))
+    nothing, [best] = decoder.decode([impossible, fine], batch_first=True, n_best=3)
+    assert (nothing, best.text) == ([], "ON")
+    stream = decoder.stream()
+    stream.feed(impossible)
+    assert (stream.settled, stream.finish(), stream.text) == ([], [], "")
+
+
+def test_entries_are_spelled_as_hotwords_are_and_the_unspellable_are_left_out():
+    with pytest.warns(UserWarning, match="'2nd' has '2', .* left out, 2 in all"):
+        decoder = BeamDecoder(VOCABULARY, lexicon=["\ufefflight\r\n", "\n", "2nd", "on-off", "ox"])
+    assert decoder.decode(spoken("OFF|LIAHT|ON", VOCABULARY))[0].text == "OFF LIGHT ON"
+
+
+def test_a_hotword_is_allowed_beside_a_closed_model_but_not_beside_a_lexicon(tmp_path):
+    model = write(tmp_path, arpa_text([{(word,): (-1, 0) for word in WORDS}]))
+    logits = spoken("FIGHT", VOCABULARY, sure=12)
+    for options, text in (
+        ({"unknown_word_penalty": math.inf}, "FIGHT"),
+        ({"lexicon": WORDS}, "LIGHT"),
+    ):
+        decoder = BeamDecoder(VOCABULARY, model, hotwords=["fight"], **options)
+        assert decoder.decode(logits)[0].text == text

@@ -1,0 +1,69 @@
+"""What a model scores: words without their punctuation, tokens, or letters."""
+
+import gzip
+import re
+import string
+
+import pytest
+
+from ctc_op import BeamDecoder
+from tests.decoding.errors import MARK, word_error_rate
+from tests.decoding.models import LN_10, arpa_text, spoken, write
+from tests.decoding.test_search import assert_words_are_the_best_paths
+
+LETTERS = ["<pad>", "|", *string.ascii_lowercase]
+CHINESE = [chr(0x4E00 + c) for c in range(30)]
+
+
+def unigrams(folder, words):
+    return write(folder, arpa_text([{(word,): (-1, 0) for word in ["<unk>", *words]}]))
+
+
+@pytest.mark.parametrize(
+    ("vocabulary", "listed", "said", "unit", "scored"),
+    [
+        (LETTERS, LETTERS[1:], "de|f", None, 4),
+        (LETTERS, LETTERS[2:], "de|f", None, 3),
+        (LETTERS, LETTERS[1:], "de|f", "word", 2),
+        (LETTERS, ["d", "e", "f"], "de|f", None, 2),
+        (LETTERS[:9], list("cdef"), "de|f", "token", 3),
+        (["<pad>", *CHINESE], CHINESE, CHINESE[:3], None, 3),
+        (["<pad>", "de", "f", "##f"], ["de", "f"], ["de", "##f", "f"], None, 2),
+    ],
+)
+def test_the_unit_is_worked_out_or_given(vocabulary, listed, said, unit, scored, tmp_path):
+    free = {"word_bonus": 0, "unknown_word_penalty": 0, "unknown_letter_penalty": 0}
+    decoder = BeamDecoder(vocabulary, unigrams(tmp_path, listed), lm_unit=unit, lm_weight=1, **free)
+    [best] = decoder.decode(spoken(said, vocabulary, sure=20))
+    assert best.ctc_score - best.score == pytest.approx(scored * LN_10)
+
+
+@pytest.mark.parametrize("listed", [["|", *string.ascii_uppercase], ["▁the", "▁a", "ing"]])
+def test_a_model_of_other_tokens_is_warned_of(listed, tmp_path):
+    with pytest.warns(UserWarning, match="as a model of tokens it lacks most .* such as 'z'"):
+        BeamDecoder(LETTERS, unigrams(tmp_path, listed))
+
+
+def read(decoder, printed):
+    return [best for [best] in decoder.decode(printed.clips, batch_first=True)]
+
+
+def test_a_model_of_words_leaves_the_punctuation_in(printed):
+    texts = [best.text for best in read(BeamDecoder(printed.vocab, printed.model), printed)]
+    assert word_error_rate(printed.texts, texts) <= 0.077
+    assert 52 <= len(MARK.findall(" ".join(texts))) <= 59
+
+
+def test_a_model_of_tokens_reads_alike_as_written_and_in_nemos_coding(
+    printed, shared_data, tmp_path
+):
+    path = shared_data / "pieces.arpa.gz"
+    found = read(BeamDecoder(printed.vocab, path), printed)
+    assert word_error_rate(printed.texts, [best.text for best in found]) <= 0.14
+    for best, clip in zip(found, printed.clips, strict=True):
+        assert [word.text for word in best.words] == best.text.split()
+        assert_words_are_the_best_paths(best, clip, printed.vocab, -1, "▁")
+    codes = {token: chr(100 + c) for c, token in enumerate(printed.vocab) if c}
+    arpa = gzip.decompress(path.read_bytes()).decode()
+    coded = re.sub(r"(?<=[\t ])\S+", lambda match: codes.get(match[0], match[0]), arpa)
+    assert read(BeamDecoder(printed.vocab, write(tmp_path, coded)), printed) == found
