@@ -4,11 +4,19 @@
 // only when the search comes to it, and count from the likeliest class that is allowed.
 //
 // The prefixes with the most mass may also never become an allowed text, or owe their mass to a
-// hotword that they will not finish. So for each distance from an end, the prefix that leads when
-// loans are left out is reserved: it stays and is extended however far below the floor it is.
+// hotword that they will not finish. So some prefixes are reserved: they stay and are extended
+// however far below the floor they are. With the hotwords' loans left out of the masses, these are
+// the leader at each distance from an end, and while loans are large, half a beam of the best.
+#include <functional>
+
 #include "search.h"
 
 namespace ctc_op::decode {
+namespace {
+
+constexpr double large_loan = 7;  // as a factor of a mass: about two nats
+
+}  // namespace
 
 // Adds the next waiting frame to those that have their candidates.
 void Search::choose_candidates(Poller& poller) {
@@ -28,7 +36,7 @@ void Search::choose_candidates(Poller& poller) {
   // A reserved prefix must be able to wait, and under a pattern to get nearer to its end.
   if (gaps[frames_.blank] < least && gaps[frames_.blank] >= -widest_threshold) add(frames_.blank);
   for (size_t slot = 0; decoder_.pattern && slot < beam_.size(); ++slot) {
-    const int32_t c = beam_[slot].is_reserved ? best_step_to_end(beam_[slot], gaps) : no_label;
+    const int32_t c = beam_[slot].is_leader ? best_step_to_end(beam_[slot], gaps) : no_label;
     if (c != no_label && gaps[c] < least) add(c);
   }
   std::sort(candidates.begin() + first, candidates.end(), is_likelier);
@@ -76,6 +84,7 @@ void Search::extend_reserved(Frame frame, size_t old_size) {
   const size_t size = beam_.size();
   for (size_t slot = 0; slot < old_size; ++slot) {
     if (!beam_[slot].is_reserved) continue;
+    const double least = beam_[slot].is_leader ? 0 : reserve_floor_ / loan_factor(beam_[slot]);
     // For a moment, a class whose extension is already made has a probability.
     const auto flag_children = [&](double flag) {
       for (size_t i = old_size; i < size; ++i) {
@@ -85,6 +94,7 @@ void Search::extend_reserved(Frame frame, size_t old_size) {
     };
     flag_children(1);
     for (const auto [probability, label] : frame) {
+      if (beam_[slot].mass() * probability < least) break;
       if (label == frames_.blank || probabilities_[static_cast<size_t>(label)] > 0) continue;
       extend(slot, label, beam_[slot].mass_before(label) * probability, DBL_MIN);
     }
@@ -92,16 +102,20 @@ void Search::extend_reserved(Frame frame, size_t old_size) {
   }
 }
 
+double Search::loan_factor(const Prefix& prefix) {
+  return step_factors_[whole_steps(-scorer_.loan(prefix.state) * steps_per_nat)];
+}
+
 void Search::choose_reserved() {
   leaders_.clear();
+  masses_.assign(beam_.size(), 0);
   const double least = std::max(floor_.best() * std::exp(-widest_threshold), DBL_MIN);
   for (size_t slot = 0; slot < beam_.size(); ++slot) {
     Prefix& prefix = beam_[slot];
-    prefix.is_reserved = false;
+    prefix.is_reserved = prefix.is_leader = false;
     if (prefix.next_mass() < least) continue;
-    const double loan_factor =
-        step_factors_[whole_steps(scorer_.loan(prefix.state) * -steps_per_nat)];
-    const Leader own{scorer_.distance_to_end(prefix.state), prefix.next_mass() * loan_factor, slot};
+    masses_[slot] = prefix.next_mass() * loan_factor(prefix);
+    const Leader own{scorer_.distance_to_end(prefix.state), masses_[slot], slot};
     const auto rival = std::find_if(leaders_.begin(), leaders_.end(), [&](const Leader& leader) {
       return leader.distance == own.distance;
     });
@@ -111,7 +125,24 @@ void Search::choose_reserved() {
       *rival = own;
     }
   }
-  for (const Leader& leader : leaders_) beam_[leader.slot].is_reserved = true;
+  double best = 0;
+  for (const Leader& leader : leaders_) {
+    beam_[leader.slot].is_reserved = beam_[leader.slot].is_leader = true;
+    best = std::max(best, leader.mass);
+  }
+  if (best < floor_.best() / large_loan) reserve_runners_up(best);
+}
+
+// `masses_` are those of the beam without their loans, and `best` is the largest.
+void Search::reserve_runners_up(double best) {
+  std::vector<double> sorted = masses_;
+  const auto first_out =
+      sorted.begin() + static_cast<ptrdiff_t>(std::min(width_ / 2, sorted.size() - 1));
+  std::nth_element(sorted.begin(), first_out, sorted.end(), std::greater<>());
+  const double floor = std::max(*first_out, best * std::exp(-decoder_.options.beam_threshold));
+  for (size_t slot = 0; slot < beam_.size(); ++slot)
+    beam_[slot].is_reserved |= masses_[slot] > floor;
+  reserve_floor_ = floor / floor_.best();
 }
 
 }  // namespace ctc_op::decode

@@ -30,8 +30,8 @@ Search::Search(const Decoder& decoder, Frames& frames)
       scorer_(decoder),
       garbage_limit_(least_garbage),
       floor_(width_, std::exp(-std::min(decoder.options.beam_threshold, widest_threshold))) {
-  beam_.push_back(
-      {1, 0, 0, 0, 1, 0, PrefixTree::root, none, 0, 0, none, has_reserve_, scorer_.start()});
+  beam_.push_back({1, 0, 0, 0, 1, 0, PrefixTree::root, none, 0, 0, none, has_reserve_, has_reserve_,
+                   scorer_.start()});
   tree_[PrefixTree::root].slot = 0;
 }
 
@@ -130,7 +130,7 @@ void Search::extend(size_t slot, int32_t label, double mass, double least) {
   if (mass < least) return;
   if (mass >= floor_.value()) floor_.add(mass);
   beam_.push_back({0, 0, 0, mass, next.factor, parent.guide + next.steps, node, parent.node, label,
-                   0, none, false, next.state});
+                   0, none, false, false, next.state});
 }
 
 // Raises the floor to the least mass that fits in the beam. Of equal masses the earlier stay, so
@@ -266,6 +266,7 @@ bool Search::absorb(Prefix& winner, const Prefix& loser) {
   const double deficit = ctc_deficit + winner.state.score - loser.state.score;
   if (deficit < 0) return false;
   winner.is_reserved |= loser.is_reserved;
+  winner.is_leader |= loser.is_leader;
   const uint32_t slot = std::exchange(tree_[winner.node].slot, none);
   winner.node = tree_.add_junction(winner.node, {loser.node, deficit, ctc_deficit});
   tree_[winner.node].slot = slot;

@@ -61,7 +61,7 @@ class Search {
     int32_t label;       // the last; the blank if there is none
     uint32_t label_end;  // the frame after the last in which most of its paths were on that label
     uint32_t ended;      // where `ended_` has its state after the end of its word, or `none`
-    bool is_reserved;    // see reserve.cpp
+    bool is_reserved, is_leader;  // see reserve.cpp
     Scorer::State state;
 
     double mass() const { return on_blank + on_label; }
@@ -107,7 +107,9 @@ class Search {
   double best_allowed(const double* gaps);
   int32_t best_step_to_end(Prefix& prefix, const double* gaps);
   void extend_reserved(Frame frame, size_t old_size);
+  double loan_factor(const Prefix& prefix);
   void choose_reserved();
+  void reserve_runners_up(double best);
 
   const Decoder& decoder_;
   Frames& frames_;
@@ -135,6 +137,7 @@ class Search {
     size_t slot;
   };
   std::vector<Leader> leaders_;
+  double reserve_floor_ = 0;  // the least mass, without its loan, of a reserved runner-up
 
   Text text_;
   std::vector<Shown> shown_;
