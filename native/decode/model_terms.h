@@ -20,11 +20,13 @@ class Contexts {
   }
 
   // Returns ln P of `word` after `context`, which it replaces with the context that follows.
+  // Many prefixes ask the same, and the model's tables are far from the caches, so it remembers.
   double predict(Id& context, WordId word) {
-    const Id before = std::exchange(context, add());
-    const Prediction prediction = model_.predict(words_of(before), word, words_of(context));
-    histories_[context] = prediction.history;
-    return prediction.log_probability;
+    const uint64_t question = key_with_earlier(keys_[context].whole, word);
+    Answer& answer = answers_[question >> (64 - answer_bits)];
+    if (answer.question != question) answer = ask(question, context, word);
+    context = answer.context;
+    return answer.log_probability;
   }
 
   // What the end of the sentence adds to the score.
@@ -34,28 +36,50 @@ class Contexts {
   }
 
   // Equal for two contexts that the model cannot tell apart.
-  uint64_t history(Id context) const { return histories_[context]; }
+  uint64_t history(Id context) const { return keys_[context].history; }
 
-  size_t size() const { return histories_.size(); }
+  size_t size() const { return keys_.size(); }
 
   // Frees all contexts but these, and gives them their new ids.
   void keep_only(const std::vector<Id*>& ids) {
     std::vector<PastWord> words;
-    std::vector<uint64_t> histories;
+    std::vector<Keys> keys;
     for (Id* const id : ids) {
       words.insert(words.end(), words_of(*id), words_of(*id) + length_);
-      histories.push_back(histories_[*id]);
-      *id = static_cast<Id>(histories.size() - 1);
+      keys.push_back(keys_[*id]);
+      *id = static_cast<Id>(keys.size() - 1);
     }
     words_.assign(words.begin(), words.end());
-    histories_.assign(histories.begin(), histories.end());
+    keys_.assign(keys.begin(), keys.end());
+    answers_ = {};
   }
 
  private:
+  struct Keys {
+    uint64_t whole;    // of all its words
+    uint64_t history;  // of those that the model remembers
+  };
+
+  struct Answer {
+    uint64_t question;  // the key of a context and a word; as in the model's tables, 0 is none
+    double log_probability;
+    Id context;
+  };
+  static constexpr int answer_bits = 8;
+
+  [[gnu::noinline]] Answer ask(uint64_t question, Id context, WordId word) {
+    const Id next = add();
+    const Prediction prediction = model_.predict(words_of(context), word, words_of(next));
+    uint64_t whole = 1;
+    for (size_t i = 0; i < length_; ++i) whole = key_with_earlier(whole, words_of(next)[i].word);
+    keys_[next] = {whole, prediction.history};
+    return {question, prediction.log_probability, next};
+  }
+
   Id add() {
     if (size() == UINT32_MAX) throw std::bad_alloc();
     for (size_t i = 0; i < length_; ++i) words_.emplace_back();
-    histories_.push_back(no_word);
+    keys_.push_back({1, no_word});
     return static_cast<Id>(size() - 1);
   }
 
@@ -65,7 +89,8 @@ class Contexts {
   const Model& model_;
   const size_t length_;
   std::vector<PastWord> words_;
-  std::vector<uint64_t> histories_;
+  std::vector<Keys> keys_;
+  std::array<Answer, 1 << answer_bits> answers_{};
 };
 
 // Scores each token as it comes. Marks and separators that the model lacks have no token.

@@ -30,8 +30,9 @@ Search::Search(const Decoder& decoder, Frames& frames)
       scorer_(decoder),
       garbage_limit_(least_garbage),
       floor_(width_, std::exp(-std::min(decoder.options.beam_threshold, widest_threshold))) {
-  beam_.push_back({1, 0, 0, 0, 1, 0, PrefixTree::root, none, 0, 0, none, has_reserve_, has_reserve_,
-                   scorer_.start()});
+  Prefix& empty = beam_.emplace_back(scorer_.start());
+  empty.on_blank = 1;
+  empty.is_reserved = empty.is_leader = has_reserve_;
   tree_[PrefixTree::root].slot = 0;
 }
 
@@ -120,7 +121,8 @@ void Search::extend_prefixes(Frame frame) {
 }
 
 // Adds the prefix that is one label longer, if it is new and its mass comes to `least` or more.
-void Search::extend(size_t slot, int32_t label, double mass, double least) {
+// The search spends most of its time here, so the terms' code is inlined.
+[[gnu::flatten]] void Search::extend(size_t slot, int32_t label, double mass, double least) {
   Prefix& parent = beam_[slot];
   const NodeId node = tree_.child(parent.node, label);
   if (node != none && tree_[node].slot != none) return;
@@ -129,8 +131,14 @@ void Search::extend(size_t slot, int32_t label, double mass, double least) {
   mass *= next.factor;
   if (mass < least) return;
   if (mass >= floor_.value()) floor_.add(mass);
-  beam_.push_back({0, 0, 0, mass, next.factor, parent.guide + next.steps, node, parent.node, label,
-                   0, none, false, false, next.state});
+  const int64_t guide = parent.guide + next.steps;
+  Prefix& child = beam_.emplace_back(next.state);  // which may move the parent
+  child.next_on_label = mass;
+  child.factor = next.factor;
+  child.guide = guide;
+  child.node = node;
+  child.parent = beam_[slot].node;
+  child.label = label;
 }
 
 // Raises the floor to the least mass that fits in the beam. Of equal masses the earlier stay, so

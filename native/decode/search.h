@@ -52,29 +52,31 @@ class Search {
   static constexpr double steps_per_nat = 8;
   static constexpr int64_t most_steps = 1600;
 
-  struct Prefix {
-    double on_blank, on_label;  // the mass of the paths that end in a blank, and of the others
-    double next_on_blank, next_on_label;
-    double factor;  // exp(guide - the parent's guide)
-    int64_t guide;  // in steps
-    NodeId node, parent;
-    int32_t label;       // the last; the blank if there is none
-    uint32_t label_end;  // the frame after the last in which most of its paths were on that label
-    uint32_t ended;      // where `ended_` has its state after the end of its word, or `none`
-    bool is_reserved, is_leader;  // see reserve.cpp
-    Scorer::State state;
-
-    double mass() const { return on_blank + on_label; }
-    double next_mass() const { return next_on_blank + next_on_label; }
-    // The paths that can begin `next` as a new label.
-    double mass_before(int32_t next) const { return next == label ? on_blank : mass(); }
-  };
-
   // A prefix's state after one more label.
   struct Extension {
     Scorer::State state;
     int64_t steps;  // of the guide
     double factor;  // of the mass; 0 if the label is forbidden there
+  };
+
+  struct Prefix {
+    double on_blank = 0, on_label = 0;  // the mass of the paths that end in a blank, and the rest
+    double next_on_blank = 0, next_on_label = 0;
+    double factor = 1;  // exp(guide - the parent's guide)
+    int64_t guide = 0;  // in steps
+    NodeId node = PrefixTree::root, parent = none;
+    int32_t label = 0;       // the last; the blank if there is none
+    uint32_t label_end = 0;  // the frame after the last in which most of its paths were on that
+    uint32_t ended = none;   // where `ended_` has its state after the end of its word
+    bool is_reserved = false, is_leader = false;  // see reserve.cpp
+    Scorer::State state;
+
+    explicit Prefix(const Scorer::State& given) : state(given) {}
+
+    double mass() const { return on_blank + on_label; }
+    double next_mass() const { return next_on_blank + next_on_label; }
+    // The paths that can begin `next` as a new label.
+    double mass_before(int32_t next) const { return next == label ? on_blank : mass(); }
   };
 
   // A node of the text that was last shown.
@@ -144,19 +146,18 @@ class Search {
   NodeId shared_ = PrefixTree::root;  // as far as add_shared_labels has come
 };
 
-// The search spends most of its time here.
 inline Search::Extension Search::extension_of(Prefix& parent, int32_t label) {
   const Piece& piece = decoder_.piece(label);
   if (piece.begins_word && parent.ended == none) {
     parent.ended = static_cast<uint32_t>(ended_.size());
     scorer_.end_word(ended_.emplace_back(parent.state));
   }
-  Extension next{piece.begins_word ? ended_[parent.ended] : parent.state, 0, 0};
+  Extension next;
+  next.state = piece.begins_word ? ended_[parent.ended] : parent.state;
   scorer_.append(next.state, piece);
   const double outlook = scorer_.outlook(next.state);
-  if (outlook == forbidden) return next;
   next.steps = whole_steps(outlook * steps_per_nat - static_cast<double>(parent.guide));
-  next.factor = step_factors_[next.steps];
+  next.factor = outlook == forbidden ? 0 : step_factors_[next.steps];
   return next;
 }
 

@@ -20,20 +20,8 @@ struct Spelling {
 
   template <class Words>
   void append(const Words& words, const Piece& piece, OpenWord open) {
-    if (piece.text.empty()) return;
-    if (!piece.has_marks) return append_letters(words, piece.text);
-    bool has_letters = open.letters > 0;
-    for (size_t i = 0; i < piece.text.size(); ++i) {
-      const std::string_view byte = piece.text.substr(i, 1);
-      if (piece.is_mark[i]) {
-        before_marks = word(words);
-        whole = words.follow(whole, byte);
-        if (has_letters) bare = words.follow(bare, byte);
-      } else {
-        append_letters(words, byte);
-        has_letters = true;
-      }
-    }
+    if (piece.has_marks) return append_with_marks(words, piece, open.letters > 0);
+    if (!piece.text.empty()) append_letters(words, piece.text);
   }
 
   // The listed word that it stands for if it ends here, or `nowhere`.
@@ -54,6 +42,22 @@ struct Spelling {
     whole = words.follow(whole, text);
     bare = has_opening_marks ? words.follow(bare, text) : whole;
     before_marks = Trie::nowhere;
+  }
+
+  template <class Words>
+  [[gnu::noinline]] void append_with_marks(const Words& words, const Piece& piece,
+                                           bool has_letters) {
+    for (size_t i = 0; i < piece.text.size(); ++i) {
+      const std::string_view byte = piece.text.substr(i, 1);
+      if (piece.is_mark[i]) {
+        before_marks = word(words);
+        whole = words.follow(whole, byte);
+        if (has_letters) bare = words.follow(bare, byte);
+      } else {
+        append_letters(words, byte);
+        has_letters = true;
+      }
+    }
   }
 };
 
