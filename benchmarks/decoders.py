@@ -1,6 +1,7 @@
 """The decoders that benchmarks/decoding.py compares, each set up to give the best text of a clip.
 
-The others run at beam 100, with weights that suit them on these clips.
+The others run at beam 100 unless their name says otherwise, with weights that suit these clips.
+The narrow beams show what is left of the gap when both sides are tuned for speed.
 """
 
 from __future__ import annotations
@@ -23,12 +24,13 @@ import ctc_op
 
 Decode = Callable[[np.ndarray], str]
 
+MARK = "\N{LOWER ONE EIGHTH BLOCK}"
 OURS, BEAM = "ctc-op, defaults", 100
 DISTRIBUTIONS = ("pyctcdecode", "ctc-beam-decoder", "flashlight-text", "fast-ctc-decode", "kenlm")
 
 
 def ours(vocabulary: list[str], arpa: Path | None, **options: Any) -> Decode:
-    decoder = ctc_op.BeamDecoder(vocabulary, arpa, **options)
+    decoder = ctc_op.BeamDecoder(vocabulary, arpa, blank=-1 if MARK in vocabulary else 0, **options)
     return lambda clip: decoder.decode(clip, from_logits=False)[0].text
 
 
@@ -37,36 +39,78 @@ def _words_of(arpa: Path) -> list[str]:
     return [line.split()[1] for line in unigrams.splitlines() if "<" not in line]
 
 
+def _spellable_words(vocabulary: list[str], arpa: Path) -> list[str]:
+    return [word for word in _words_of(arpa) if set(word) <= set(vocabulary)]
+
+
+def _ours_with_lexicon(vocabulary: list[str], arpa: Path, **options: Any) -> Decode:
+    return ours(vocabulary, arpa, lexicon=_spellable_words(vocabulary, arpa), **options)
+
+
 def _like_pyctcdecode(module: str, vocabulary: list[str], arpa: Path) -> Decode:
     build = importlib.import_module(module).build_ctcdecoder
     decoder = build(vocabulary, str(arpa), unigrams=_words_of(arpa), alpha=0.7, beta=1.5)
     return functools.partial(decoder.decode, beam_width=BEAM)
 
 
-def _flashlight(vocabulary: list[str], arpa: Path) -> Decode:
+def _subwords(word: str, classes: dict[str, int]) -> list[int]:
+    """As SentencePiece's BPE splits a word: the merges that it learnt first come first."""
+    pieces = [MARK, *word]
+    while merges := [
+        (classes[a + b], i)
+        for i, (a, b) in enumerate(itertools.pairwise(pieces))
+        if a + b in classes
+    ]:
+        _, i = min(merges)
+        pieces[i : i + 2] = [pieces[i] + pieces[i + 1]]
+    return [classes[piece] for piece in pieces]
+
+
+def _flashlight_options(beam: int, lm_weight: float) -> dict[str, Any]:
+    search = {"beam_size": beam, "beam_size_token": 10, "beam_threshold": 12, "log_add": False}
+    return search | {
+        "lm_weight": lm_weight,
+        "sil_score": 0,
+        "criterion_type": flashlight.CriterionType.CTC,
+    }
+
+
+def _flashlight(vocabulary: list[str], arpa: Path, beam: int = BEAM) -> Decode:
     """Its decoder with a lexicon, set up as torchaudio does."""
-    words = [word for word in _words_of(arpa) if set(word) <= set(vocabulary)]
-    model, separator = KenLM(str(arpa), Dictionary([*words, "<unk>"])), vocabulary.index("|")
-    trie, start = flashlight.Trie(len(vocabulary), separator), model.start(False)
+    words, classes = _spellable_words(vocabulary, arpa), {t: c for c, t in enumerate(vocabulary)}
+    has_subwords = MARK in classes
+    blank, silence = (len(classes),) * 2 if has_subwords else (0, classes["|"])
+    model = KenLM(str(arpa), Dictionary([*words, "<unk>"]))
+    trie, start = flashlight.Trie(len(classes) + has_subwords, silence), model.start(False)
     for index, word in enumerate(words):
-        trie.insert([*map(vocabulary.index, word), separator], index, model.score(start, index)[1])
+        labels = _subwords(word, classes) if has_subwords else [classes[c] for c in word + "|"]
+        trie.insert(labels, index, model.score(start, index)[1])
     trie.smear(flashlight.SmearingMode.MAX)
     options = flashlight.LexiconDecoderOptions(
-        beam_size=BEAM,
-        beam_size_token=10,
-        beam_threshold=12,
-        lm_weight=1.5,
         word_score=0,
         unk_score=-math.inf,
-        sil_score=0,
-        log_add=False,
-        criterion_type=flashlight.CriterionType.CTC,
+        **_flashlight_options(beam, lm_weight=1 if has_subwords else 1.5),
     )
-    decoder = flashlight.LexiconDecoder(options, trie, model, separator, 0, len(words), [], False)
+    decoder = flashlight.LexiconDecoder(options, trie, model, silence, blank, len(words), [], False)
 
     def decode(clip: np.ndarray) -> str:
         best = decoder.decode(clip.ctypes.data, *clip.shape)[0]
         return " ".join(words[index] for index in best.words if index >= 0)
+
+    return decode
+
+
+def _flashlight_on_tokens(vocabulary: list[str], arpa: Path, beam: int = BEAM) -> Decode:
+    """Its decoder without a lexicon. The blank is last."""
+    model, blank = KenLM(str(arpa), Dictionary([*vocabulary, "<blank>"])), len(vocabulary)
+    options = flashlight.LexiconFreeDecoderOptions(**_flashlight_options(beam, lm_weight=1))
+    decoder = flashlight.LexiconFreeDecoder(options, model, blank, blank, [])
+
+    def decode(clip: np.ndarray) -> str:
+        path = decoder.decode(clip.ctypes.data, *clip.shape)[0].tokens
+        return "".join(vocabulary[c] for c, _ in itertools.groupby(path) if c != blank).replace(
+            MARK, " "
+        )
 
     return decode
 
@@ -84,13 +128,53 @@ def _greedy(vocabulary: list[str], _: Path) -> Decode:
     return lambda clip: "".join(tokens[c] for c, _ in itertools.groupby(clip.argmax(1)) if c)
 
 
-CONTENDERS: dict[str, Callable[[list[str], Path], Decode]] = {
-    OURS: ours,
-    "ctc-op, beam 100": functools.partial(ours, beam_width=BEAM),
-    "ctc-beam-decoder": functools.partial(_like_pyctcdecode, "ctc_beam_decoder"),
-    "flashlight-text": _flashlight,
-    "pyctcdecode": functools.partial(_like_pyctcdecode, "pyctcdecode"),
-    "ctc-op, no model": lambda vocabulary, _: ours(vocabulary, None),
-    "fast-ctc-decode, no model": _fast_ctc_decode,
-    "greedy, in NumPy": _greedy,
+_beam_decoder = functools.partial(_like_pyctcdecode, "ctc_beam_decoder")
+_pyctcdecode = functools.partial(_like_pyctcdecode, "pyctcdecode")
+
+# For each race: the clips, the model, and the decoders, of which the first sets the pace.
+RACES: dict[str, tuple[str, str, dict[str, Callable[[list[str], Path], Decode]]]] = {
+    "Letters, a model of words": (
+        "noisy_speech",
+        "english",
+        {
+            OURS: ours,
+            "ctc-op, beam 100": functools.partial(ours, beam_width=BEAM),
+            "ctc-beam-decoder": _beam_decoder,
+            "pyctcdecode": _pyctcdecode,
+            "ctc-op, no model": lambda vocabulary, _: ours(vocabulary, None),
+            "fast-ctc-decode, no model": _fast_ctc_decode,
+            "greedy, in NumPy": _greedy,
+        },
+    ),
+    "Letters, held to the model's words": (
+        "noisy_speech",
+        "english",
+        {
+            "ctc-op, lexicon=": _ours_with_lexicon,
+            "flashlight-text": _flashlight,
+            "ctc-op, beam 12": functools.partial(_ours_with_lexicon, beam_width=12),
+            "flashlight-text, beam 25": functools.partial(_flashlight, beam=25),
+        },
+    ),
+    "Subwords, a model of words": (
+        "subword_ocr",
+        "lower",
+        {
+            OURS: ours,
+            "ctc-beam-decoder": _beam_decoder,
+            "flashlight-text": _flashlight,
+            "pyctcdecode": _pyctcdecode,
+            "ctc-op, beam 12": functools.partial(ours, beam_width=12),
+            "flashlight-text, beam 10": functools.partial(_flashlight, beam=10),
+        },
+    ),
+    "Subwords, a model of tokens": (
+        "subword_ocr",
+        "pieces",
+        {
+            OURS: ours,
+            "flashlight-text": _flashlight_on_tokens,
+            "flashlight-text, beam 25": functools.partial(_flashlight_on_tokens, beam=25),
+        },
+    ),
 }

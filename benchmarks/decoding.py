@@ -1,6 +1,6 @@
-"""The beam search against other decoders: errors and time, long input, threads, hotwords, loading.
+"""The beam search against other decoders; each kind of model and constraint; long input; loading.
 
-It reads noisy_speech.npz and english.arpa.gz from the folder that CTC_OP_DATA names.
+It reads its clips and models from the folder that CTC_OP_DATA names.
 """
 
 from __future__ import annotations
@@ -8,9 +8,10 @@ from __future__ import annotations
 import argparse
 import functools
 import gzip
+import math
 import multiprocessing
 import os
-import shutil
+import re
 import subprocess
 import sys
 import tempfile
@@ -22,14 +23,13 @@ import numpy as np
 
 import ctc_op
 from benchmarks import common, decoders
-from tests.decoding.errors import word_error_rate
+from tests.decoding.errors import MARK, word_error_rate
 
 
 class Speech:
-    """Fifty noisy sentences, as log-probabilities, which every decoder takes."""
+    """Fifty noisy sentences, spoken or printed, as log-probabilities, which every decoder takes."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
         with np.load(path) as data:
             self.texts, self.vocabulary, self.hotwords = (
                 data[name].tolist() for name in ("texts", "vocab", "hotwords")
@@ -46,43 +46,95 @@ class Speech:
 
 
 @functools.cache
-def _contender(name: str, clips: Path, arpa: Path) -> Callable[[], list[str]]:
-    speech = Speech(clips)
-    return functools.partial(speech.read, decoders.CONTENDERS[name](speech.vocabulary, arpa))
+def _contender(race: str, name: str, folder: Path) -> Callable[[], list[str]]:
+    clips, model, contenders = decoders.RACES[race]
+    speech = Speech(folder / f"{clips}.npz")
+    return functools.partial(
+        speech.read, contenders[name](speech.vocabulary, folder / f"{model}.arpa")
+    )
 
 
-def _read(name: str, clips: Path, arpa: Path) -> list[str]:
-    return _contender(name, clips, arpa)()
+def _read(race: str, name: str, folder: Path) -> list[str]:
+    return _contender(race, name, folder)()
 
 
-def against_peers(speech: Speech, arpa: Path, rounds: int) -> None:
+def against_peers(folder: Path, rounds: int) -> None:
     """Each decoder takes the clips one by one, on one thread, and returns the best text.
 
     Each has a process of its own, so that none is slowed by what another left in the heap.
     """
-    with ExitStack() as stack:
-        calls = {}
-        for name in decoders.CONTENDERS:
-            worker = stack.enter_context(multiprocessing.get_context("spawn").Pool(1))
-            calls[name] = functools.partial(worker.apply, _read, (name, speech.path, arpa))
-        errors = {name: speech.errors(call()) for name, call in calls.items()}
-        timings = common.time_calls(calls, rounds)
-    common.print_header("Decoder", "Word errors", "ms for the 50 clips", "Times as long")
-    for name, timing in timings.items():
-        ratio = timing.median / timings[decoders.OURS].median
-        common.print_row([name, errors[name], timing, f"{ratio:.1f}"])
+    for race, (clips, _, contenders) in decoders.RACES.items():
+        speech = Speech(folder / f"{clips}.npz")
+        with ExitStack() as stack:
+            calls = {}
+            for name in contenders:
+                worker = stack.enter_context(multiprocessing.get_context("spawn").Pool(1))
+                calls[name] = functools.partial(worker.apply, _read, (race, name, folder))
+            errors = {name: speech.errors(call()) for name, call in calls.items()}
+            timings = common.time_calls(calls, rounds)
+        common.print_header(
+            race, "Word errors", f"ms for {speech.frames:,} frames", "Times as long"
+        )
+        pace = next(iter(timings.values())).median
+        for name, timing in timings.items():
+            common.print_row([name, errors[name], timing, f"{timing.median / pace:.1f}"])
 
 
-def long_and_parallel(speech: Speech, arpa: Path, rounds: int) -> None:
-    decoder = ctc_op.BeamDecoder(speech.vocabulary, arpa)
+def modes(folder: Path, _: int) -> None:
+    """What each kind of model and constraint does to the errors, with the default settings."""
+    speech = Speech(folder / "noisy_speech.npz")
+    own, english = set(" ".join(speech.texts).split()), folder / "english.arpa"
+    common.print_header("Noisy speech", "Word errors", "Words that no clip has", "Of ten names")
+    for name, model, options in [
+        ("no model", None, {}),
+        ("a model of words", english, {}),
+        ("the same, with the names as hotwords", english, {"hotwords": speech.hotwords}),
+        ("the same, held to its words", english, {"unknown_word_penalty": math.inf}),
+        ("the clips' words as a lexicon", None, {"lexicon": own}),
+        ("that lexicon and the model", english, {"lexicon": own}),
+    ]:
+        texts = speech.read(decoders.ours(speech.vocabulary, model, **options))
+        words = " ".join(texts).split()
+        others, names = sum(word not in own for word in words), set(speech.hotwords) & set(words)
+        common.print_row([name, speech.errors(texts), others, len(names)])
+
+    printed = Speech(folder / "subword_ocr.npz")
+    marks = len(MARK.findall(" ".join(printed.texts)))
+    common.print_header("OCR in subwords", "Word errors", f"Marks written, for {marks} printed")
+    for name, model in [
+        ("no model", None),
+        ("a model of words", folder / "lower.arpa"),
+        ("a model of tokens", folder / "pieces.arpa"),
+    ]:
+        texts = printed.read(decoders.ours(printed.vocabulary, model))
+        common.print_row([name, printed.errors(texts), len(MARK.findall(" ".join(texts)))])
+
+    plates, plate = dict(np.load(folder / "plates.npz")), r"[A-Z]{2}\d\d [A-Z]{3}"
+    common.print_header(f"{len(plates['texts'])} licence plates", "Right", "Well formed")
+    for pattern in None, plate:
+        decoder = ctc_op.BeamDecoder(plates["vocab"].tolist(), pattern=pattern)
+        found = decoder.decode(plates["logits"], plates["lengths"], batch_first=True)
+        texts = [best.text for [best] in found]
+        shares = plates["texts"] == texts, [bool(re.fullmatch(plate, text)) for text in texts]
+        common.print_row(
+            [
+                f"`{pattern}`" if pattern else "no pattern",
+                *(f"{np.mean(share):.1%}" for share in shares),
+            ]
+        )
+
+
+def long_and_parallel(folder: Path, rounds: int) -> None:
+    speech = Speech(folder / "noisy_speech.npz")
+    decoder = ctc_op.BeamDecoder(speech.vocabulary, folder / "english.arpa")
     lengths, whole = [len(clip) for clip in speech.clips], np.concatenate(speech.clips)
     batch = np.stack([np.pad(x, [(0, max(lengths) - len(x)), (0, 0)]) for x in speech.clips], 1)
 
-    def stream(repeats: int) -> None:
+    def stream(repeats: int, attribute: str = "text") -> None:
         stream = decoder.stream()
         for start in [*range(0, len(whole), 50)] * repeats:
             stream.feed(whole[start : start + 50])
-            _ = stream.text
+            getattr(stream, attribute)
         stream.finish()
 
     calls: dict[str, Callable[[], object]] = {
@@ -93,22 +145,14 @@ def long_and_parallel(speech: Speech, arpa: Path, rounds: int) -> None:
         "as one utterance": lambda: decoder.decode(whole),
         "as a stream, read each second": lambda: stream(1),
         "the same, 16 times as long": lambda: stream(16),
+        "as a stream, settled each second": lambda: stream(1, "settled"),
+        "that, 16 times as long": lambda: stream(16, "settled"),
     }
     timings = common.time_calls(calls, rounds)
     common.print_header("The 50 clips", "ms", "Times as long")
     for name, timing in timings.items():
         common.print_row(
             [name, timing, f"{timing.median / timings['a batch, 1 thread'].median:.2f}"]
-        )
-
-
-def hotwords(speech: Speech, arpa: Path, _: int) -> None:
-    common.print_header("Hotwords", "Found", "Word errors")
-    for given in [], speech.hotwords:
-        texts = speech.read(decoders.ours(speech.vocabulary, arpa, hotwords=given))
-        found = set(speech.hotwords) & set(" ".join(texts).split())
-        common.print_row(
-            [len(given), f"{len(found)} of {len(speech.hotwords)}", speech.errors(texts)]
         )
 
 
@@ -160,7 +204,16 @@ def loading(folder: Path) -> None:
         common.print_row([name, f"{seconds:.2f}", f"{size / count:.1f}"])
 
 
-PARTS = {"peers": against_peers, "scaling": long_and_parallel, "hotwords": hotwords}
+def unpack(data: Path, folder: Path) -> None:
+    """The peers read only plain ARPA files, and the OCR model writes in lower case."""
+    for name in "noisy_speech.npz", "subword_ocr.npz", "plates.npz":
+        (folder / name).write_bytes((data / name).read_bytes())
+    for name in "english.arpa", "pieces.arpa":
+        (folder / name).write_bytes(gzip.decompress((data / f"{name}.gz").read_bytes()))
+    (folder / "lower.arpa").write_bytes((folder / "english.arpa").read_bytes().lower())
+
+
+PARTS = {"peers": against_peers, "modes": modes, "scaling": long_and_parallel}
 
 
 def main() -> None:
@@ -173,13 +226,9 @@ def main() -> None:
         if parts and "CTC_OP_DATA" not in os.environ:
             print("CTC_OP_DATA does not name the folder of real input, so nothing is decoded.")
         elif parts:
-            data, arpa = Path(os.environ["CTC_OP_DATA"]), Path(folder, "english.arpa")
-            with gzip.open(data / "english.arpa.gz") as packed, arpa.open("wb") as plain:
-                shutil.copyfileobj(packed, plain)
-            speech = Speech(data / "noisy_speech.npz")
-            print(f"{len(speech.clips)} clips, {speech.frames} frames")
+            unpack(Path(os.environ["CTC_OP_DATA"]), Path(folder))
             for part in parts:
-                part(speech, arpa, args.rounds)
+                part(Path(folder), args.rounds)
         if args.only in (None, "loading"):
             loading(Path(folder))
 
