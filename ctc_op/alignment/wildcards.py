@@ -12,11 +12,14 @@ import math
 import numpy as np
 
 from ctc_op._core.arrays import Array
-from ctc_op.alignment.search import IN_GAP, IN_LABEL, Item, Path
+from ctc_op.alignment.items import Item
+from ctc_op.alignment.search import IN_GAP, IN_LABEL, Path
 
 
-def place_wildcards(items: list[Item], places: Array, path: Path) -> None:
+def place_wildcards(items: list[Item], places: Array, path: Path, all_spoken: bool) -> None:
     """Change their `frames`, and the path's states to match. Item i begins at `places[i]`."""
+    if all(item.part.labels for item in items):
+        return
     spelled = [item for item in items if item.part.labels and len(item.frames)]
     letters = sum(item.part.letters for item in spelled)
     frames_per_letter = sum(len(item.frames) for item in spelled) / letters if letters else math.inf
@@ -32,9 +35,9 @@ def place_wildcards(items: list[Item], places: Array, path: Path) -> None:
         own = np.concatenate([item.frames for item in run])
         speech = np.union1d(own[path.is_speech[own]], start + np.flatnonzero(in_gaps[start:end]))
         # Such as a page number: no spoken word of its own sentence vouches for it.
-        stands_alone = not any(item.toll for item in (run[0], *items[last : last + 1]))
+        stands_alone = not any(item.boundary_cost for item in (run[0], *items[last : last + 1]))
         is_beside_skip = _is_skipped(items, first - 1) or _is_skipped(items, last)
-        if not len(speech) and (stands_alone or is_beside_skip):
+        if not (len(speech) or all_spoken) and (stands_alone or is_beside_skip):
             for item in run:
                 item.frames = item.frames[:0]
         if len(speech) < len(run):
@@ -42,9 +45,9 @@ def place_wildcards(items: list[Item], places: Array, path: Path) -> None:
 
         sizes = [item.part.letters for item in run]
         most = frames_per_letter * (2 * sum(sizes) + 10)
-        if len(speech) > most:  # The rest is speech that the text leaves out.
+        if len(speech) > max(most, len(run)):  # The rest is speech that the text leaves out.
             path.states[own] = IN_GAP
-            if _leans_back(items, first, last, speech):
+            if _goes_with_word_before(items, first, last, speech):
                 speech = speech[: _longest_pause(speech, len(run), max(len(run), int(most)))]
             else:
                 latest = len(speech) - len(run)
@@ -62,22 +65,22 @@ def _is_skipped(items: list[Item], i: int) -> bool:
 
 def _drop_beside_skips(items: list[Item], path: Path) -> None:
     """A wildcard fits a silent frame. Next to skipped words of its sentence, it is one of them."""
-    pairs = [(a, b) for a, b in itertools.pairwise(items) if b.toll]
+    pairs = [(a, b) for a, b in itertools.pairwise(items) if b.boundary_cost]
     for neighbour, item in [*pairs, *(pair[::-1] for pair in reversed(pairs))]:
         if not (item.part.labels or len(neighbour.frames) or path.is_speech[item.frames].any()):
             item.frames = item.frames[:0]
 
 
-def _leans_back(items: list[Item], first: int, last: int, speech: Array) -> bool:
+def _goes_with_word_before(items: list[Item], first: int, last: int, speech: Array) -> bool:
     """Whether items[first:last] go with the word before them, and not the one after.
 
     They stay with their sentence, or else with the word that `speech` comes closer to.
     """
     back, ahead = (0.0, -math.inf), (0.0, -math.inf)
     if first > 0 and not _is_skipped(items, first - 1):
-        back = items[first].toll, items[first - 1].frames[-1] - speech[0]
+        back = items[first].boundary_cost, items[first - 1].frames[-1] - speech[0]
     if last < len(items) and not _is_skipped(items, last):
-        ahead = items[last].toll, speech[-1] - items[last].frames[0]
+        ahead = items[last].boundary_cost, speech[-1] - items[last].frames[0]
     return back >= ahead
 
 

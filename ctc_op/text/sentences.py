@@ -11,6 +11,16 @@ _NO_STOP = re.compile(rf"\W*(?:{_TITLES}|(?:\w\.)*[^\W\dI])\.\s*", re.IGNORECASE
 _ABBREVIATION = re.compile(
     rf"(?i:{_TITLES}|etc)|k[gm]|[cm]m|[IVX]{{2,}}|(?![AEIOUY])[A-Z](?:(?![aeiouy])[a-z])+"
 )
+# Up to three words and a colon at the start of a line. Prose has lower case after its first word.
+_CAPITAL, _NAME = r"[A-Z\u00c0-\u00de\u0391-\u03a9\u0400-\u042f]", r"[\w.'-]{0,20}"
+_SPEAKER = rf"^[^\w\n\[]{{0,8}}[^\W\d_]{_NAME}(?: (?:#?\d+|{_CAPITAL}{_NAME})){{0,2}}:(?!\S)"
+_DIRECTION = r"(?<!\S)[^\w\s]{0,4}\[[^\[\]]{1,200}\](?!\w)"
+_ASIDE = re.compile(f"{_SPEAKER}|{_DIRECTION}", re.MULTILINE)
+
+
+def asides(text: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each speaker's label, such as "SPEAKER 2:", and each [direction]."""
+    return (match.span() for match in _ASIDE.finditer(text.replace("\r", "\n")))
 
 
 def is_abbreviation(word: str) -> bool:

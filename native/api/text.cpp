@@ -7,7 +7,7 @@
 namespace ctc_op {
 namespace {
 
-bool has_only_classes(const ctc_op_batch& batch, const Integers& numbers, int64_t count) {
+bool has_only_classes(const ctc_op_batch& batch, const int32_t* numbers, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     if (!is_within(numbers[i], batch.classes - 1)) return false;
   }
@@ -26,8 +26,11 @@ ctc_op_fault align_text(const ctc_op_batch& batch, const ctc_op_text& text,
   const int best = cpu::best_instruction_set();
   if (batch.utterances != 1 || !is_within(context.instruction_set, best)) return bad_description;
   const Utterance utterance = Cursor(batch).seek(0);
-  if (!has_only_classes(batch, utterance.all_labels, utterance.labels) ||
-      !has_only_classes(batch, {text.silent, CTC_OP_INT32}, text.silent_count)) {
+  if (!is_within(text.last_frame, utterance.frames) ||
+      !is_within(text.first_frame, text.last_frame) || !is_within(text.label_count, INT32_MAX) ||
+      !has_only_classes(batch, text.labels, text.label_count) ||
+      !has_only_classes(batch, text.silent, text.silent_count) ||
+      !has_only_classes(batch, text.optional, text.optional_count)) {
     return bad_description;
   }
   Interruption interruption(context);

@@ -6,12 +6,15 @@
 // any earlier place, but seldom does. So a segment is first swept over a few places only, and over
 // more until that gives the score which the wider sweep found. Each path's score is rounded in the
 // same way in any sweep, so the comparison is exact, and the path is one of the best.
+#include <tuple>
+
 #include "lattice.h"
 
 namespace ctc_op::cpu::CTC_OP_ISA {
 namespace {
 
-constexpr int64_t most_segments = 32;
+// A sweep keeps a column for each segment, so one over a whole book has fewer.
+int64_t most_segments(Range places) { return places.size() < (1 << 17) ? 32 : 4; }
 
 class Sweep {
  public:
@@ -23,7 +26,7 @@ class Sweep {
         all_frames_(all_frames),
         lattice_(task, all_frames, places),
         frames_(frames),
-        stride_((frames.size() + most_segments - 1) / most_segments),
+        stride_((frames.size() - 1) / most_segments(places) + 1),
         segments_(static_cast<size_t>((frames.size() + stride_ - 1) / stride_)) {
     columns_.reserve(segments_ + 1);
     columns_.push_back(lattice_.column(scores_of));
@@ -71,12 +74,15 @@ class Sweep {
 
   void write(int64_t t, TextState state) const {
     const ctc_op_text_results& results = task_.results;
-    const bool is_label = state.kind == CTC_OP_IN_LABEL;
+    const FrameScores& frame = all_frames_[t];
     results.places[t] = static_cast<int32_t>(state.place);
     results.states[t] = static_cast<uint8_t>(state.kind);
-    results.is_speech[t] = all_frames_[t].pause < 0;
-    results.probabilities[t] =
-        is_label ? all_frames_.probability(t, task_.utterance.label(state.place)) : 0;
+    results.is_speech[t] = frame.pause < 0;
+    const bool is_in_word = std::isinf(task_.text.boundary_costs[state.place]);
+    std::tie(results.probabilities[t], results.deficits[t]) =
+        state.kind == CTC_OP_IN_LABEL
+            ? all_frames_.probability_and_deficit(t, task_.text.labels[state.place])
+            : std::pair{0.0f, is_in_word ? -frame.blank : -frame.pause};
   }
 
   const TextTask& task_;
@@ -91,14 +97,14 @@ class Sweep {
 }  // namespace
 
 void align_text(const TextTask& task) {
+  const Range times{task.text.first_frame, task.text.last_frame};
+  if (times.size() == 0) return;
   const TextFrames frames(task);
-  *task.results.bad_frame = frames.bad_frame();
-  if (frames.bad_frame() >= 0 || task.utterance.frames == 0) return;
   const auto at_the_start = [](int64_t place) {
     return Place<float>{place == 0 ? 0 : unreachable, unreachable, unreachable};
   };
-  const Range places{0, task.utterance.labels + 1};
-  const Sweep whole(task, frames, places, {0, task.utterance.frames}, at_the_start);
+  const Range places{0, task.text.label_count + 1};
+  const Sweep whole(task, frames, places, times, at_the_start);
   whole.walk_back(whole.last_state());
 }
 

@@ -51,8 +51,8 @@ class TextLattice {
       const auto symbol = std::lower_bound(labels_.begin(), labels_.end(), label_at(i));
       rules_[v].symbol[lane] = static_cast<int32_t>(symbol - labels_.begin());
       rules_[v].repeats[lane] = repeats(i) ? -1 : 0;
-      rules_[v].toll[lane] = task.text.tolls[i];
-      rules_[v].distance[lane] = task.text.distances[i];
+      rules_[v].boundary_cost[lane] = task.text.boundary_costs[i];
+      rules_[v].skip_sum[lane] = task.text.skip_sums[i];
     }
   }
 
@@ -115,7 +115,8 @@ class TextLattice {
       best.consider(skipping_to(column, i));
     } else {
       Choice arrival = arriving_at(column, i);
-      if (state.kind == CTC_OP_IN_GAP) arrival.score -= task_.text.tolls[i] + task_.text.gap_cost;
+      if (state.kind == CTC_OP_IN_GAP)
+        arrival.score -= task_.text.boundary_costs[i] + task_.text.gap_cost;
       best.consider(arrival);
     }
     return best.state;
@@ -132,14 +133,13 @@ class TextLattice {
   struct Rules {
     Symbols symbol;        // the label's index in labels_
     Vec<int32_t> repeats;  // negative where the label cannot directly follow the one before
-    Floats toll, distance;
+    Floats boundary_cost, skip_sum;
   };
 
   int32_t label_at(int64_t place) const {
-    const Utterance& utterance = task_.utterance;
     // The last place has no label. That state is never read, since paths only move upwards.
-    const int64_t label = place < utterance.labels ? utterance.label(place) : blank_of(task_.batch);
-    return static_cast<int32_t>(label);
+    if (place == task_.text.label_count) return static_cast<int32_t>(blank_of(task_.batch));
+    return task_.text.labels[place];
   }
 
   bool repeats(int64_t place) const { return place > 0 && label_at(place) == label_at(place - 1); }
@@ -152,12 +152,13 @@ class TextLattice {
 
   // A skip's two halves. Both directions of the search use these, so that they round alike.
   template <class Score>
-  static CTC_OP_INLINE Score departing(Score standing, Score toll, Score distance) {
-    return standing + (distance - toll);
+  static CTC_OP_INLINE Score departing(Score standing, Score boundary_cost, Score skip_sum) {
+    return standing + (skip_sum - boundary_cost);
   }
   template <class Score>
-  static CTC_OP_INLINE Score landing(Score departure, Score toll, Score distance, float skip_cost) {
-    return departure - (distance + toll + skip_cost);
+  static CTC_OP_INLINE Score landing(Score departure, Score boundary_cost, Score skip_sum,
+                                     float skip_cost) {
+    return departure - (skip_sum + boundary_cost + skip_cost);
   }
 
   // Forwards.
@@ -171,7 +172,8 @@ class TextLattice {
   Floats best_departures(const Column& column) const {
     Floats best = splat(unreachable), below = labels_before(column);
     for (size_t v = 0; v < vectors_; ++v) {
-      best = max(best, departing(column[v].standing(below), rules_[v].toll, rules_[v].distance));
+      best = max(best,
+                 departing(column[v].standing(below), rules_[v].boundary_cost, rules_[v].skip_sum));
       below = column[v].label;
     }
     return best;
@@ -190,16 +192,17 @@ class TextLattice {
     Floats next_below = splat(unreachable), next_departures = splat(unreachable);
     const Rules* rules = rules_.data();
     for (Place<Floats>& place : column) {
-      const Floats toll = rules->toll, distance = rules->distance;
-      const Floats skipped = landing(departure, toll, distance, skip_cost);
+      const Floats boundary_cost = rules->boundary_cost, skip_sum = rules->skip_sum;
+      const Floats skipped = landing(departure, boundary_cost, skip_sum, skip_cost);
       const Floats standing = place.standing(below), arrived = max(standing, skipped);
       const Floats rested = max(max(place.blank, place.gap), skipped);
       const Place<Floats> next{
-          arrived + (toll < -unreachable ? splat(frame.pause) : splat(frame.blank)),
-          max(place.gap, arrived - (toll + gap_cost)) + frame.gap,
+          arrived + (boundary_cost < -unreachable ? splat(frame.pause) : splat(frame.blank)),
+          max(place.gap, arrived - (boundary_cost + gap_cost)) + frame.gap,
           max(place.label, rules->repeats < 0 ? rested : arrived) + label_scores(rules->symbol)};
-      departure = max(departure, departing(standing, toll, distance));
-      next_departures = max(next_departures, departing(next.standing(next_below), toll, distance));
+      departure = max(departure, departing(standing, boundary_cost, skip_sum));
+      next_departures =
+          max(next_departures, departing(next.standing(next_below), boundary_cost, skip_sum));
       below = place.label;
       next_below = next.label;
       place = next;
@@ -207,7 +210,7 @@ class TextLattice {
     }
     // The labels before the first vector are in the last, and so were not yet known.
     return max(next_departures,
-               departing(labels_before(column), rules_[0].toll, rules_[0].distance));
+               departing(labels_before(column), rules_[0].boundary_cost, rules_[0].skip_sum));
   }
 
   // Backwards.
@@ -231,16 +234,18 @@ class TextLattice {
   }
 
   Choice skipping_to(const Column& column, int64_t place) const {
-    const float *const tolls = task_.text.tolls, *const distances = task_.text.distances;
+    const float *const boundary_costs = task_.text.boundary_costs, *const skip_sums =
+                                                                       task_.text.skip_sums;
     Choice best{{}, unreachable};
-    if (std::isinf(tolls[place])) return best;
+    if (std::isinf(boundary_costs[place])) return best;
     task_.poller.count(place - places_.first);
     for (int64_t from = place - 1; from >= places_.first; --from) {
-      if (std::isinf(tolls[from])) continue;
+      if (std::isinf(boundary_costs[from])) continue;
       const Choice start = standing_at(column, from);
-      best.consider({start.state, departing(start.score, tolls[from], distances[from])});
+      best.consider({start.state, departing(start.score, boundary_costs[from], skip_sums[from])});
     }
-    return {best.state, landing(best.score, tolls[place], distances[place], task_.text.skip_cost)};
+    return {best.state,
+            landing(best.score, boundary_costs[place], skip_sums[place], task_.text.skip_cost)};
   }
 
   Choice arriving_at(const Column& column, int64_t place) const {

@@ -109,3 +109,20 @@ def try_damage(clips, vocabulary, damage, rng, tally, *, punctuated=True):
         tally.reported += covered >= (stretch[1] - stretch[0]) / 2
     for report in found.untranscribed:
         tally.false_reports += not any(shared(stretch, report) for stretch in left_out)
+
+
+LINE_DAMAGE = ["a wrong word", "a missing word", "an extra word"]
+
+
+def rank_damaged_lines(logits, sentences, vocabulary, damage, rng):
+    """Damage a line in eight. For each, whether its confidence is in the lowest quarter."""
+    lines = [sentence.split() for sentence in sentences]
+    every_word = [word for line in lines for word in line]
+    damaged = rng.permutation(len(lines))[: len(lines) // 8]
+    for line in (lines[i] for i in damaged):
+        at = int(rng.integers(len(line)))
+        other = str(rng.choice([word for word in every_word if word != line[at]]))
+        line[at : at + (damage != "an extra word")] = [] if damage == "a missing word" else [other]
+    found = align_text(logits, "\n".join(map(" ".join, lines)), vocabulary)
+    confidences = np.array([line.confidence for line in found.lines])
+    return [(confidences <= confidences[i]).mean() <= 0.25 for i in damaged]

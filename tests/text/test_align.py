@@ -128,6 +128,12 @@ def test_a_number_does_not_swallow_the_sentence_that_is_left_out_beside_it():
     )
 
 
+def test_a_number_may_have_more_speech_than_its_length_suggests():
+    vocabulary = ["_", "▁international", "▁very"]
+    spoken = vocabulary[1:]
+    assert heard(spoken, "international x", vocabulary, separator="▁") == (spoken, [])
+
+
 def test_a_text_in_another_script_is_warned_of():
     with pytest.warns(UserWarning, match="cannot spell most of the text"):
         heard("GOOD|MORNING", "Доброе утро, дорогие друзья")
@@ -198,11 +204,11 @@ def test_without_speech_nothing_is_spoken(frames):
     [
         ({"logits": np.zeros((4, 1, 30))}, ValueError, "one utterance"),
         ({"logits": np.broadcast_to(0.0, (2**40, 30))}, ValueError, "the limit is"),
-        ({"logits": np.insert(said("HI"), 3, np.nan, axis=0)}, ValueError, "frame 3 has NaN"),
-        ({"logits": np.insert(said("HI"), 2, np.inf, axis=0)}, ValueError, "frame 2 has"),
-        ({"logits": np.insert(said("HI"), 1, -np.inf, axis=0)}, ValueError, "frame 1 has"),
+        ({"logits": np.insert(said("HI"), 3, np.nan, axis=0)}, ValueError, "NaN in frame 3"),
+        ({"logits": np.insert(said("HI"), 2, np.inf, axis=0)}, ValueError, "inf, in frame 2"),
+        ({"logits": np.insert(said("HI"), 1, -np.inf, axis=0)}, ValueError, "inf, in frame 1"),
         ({"text": ["hi"]}, TypeError, "text must be a string"),
-        ({"text": "hi" * 2**19 + "h", "encode": lambda w: [9] * len(w)}, ValueError, "text.*limit"),
+        ({"text": "hi" * 2**22 + "h"}, ValueError, "text.*limit"),
         ({"vocabulary": LETTERS[1:]}, ValueError, "29 tokens, but the scores have 30"),
         (
             {"vocabulary": ["▁" + t for t in LETTERS], "separator": "|"},

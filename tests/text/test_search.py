@@ -4,24 +4,24 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from ctc_op._core.inputs import make_batch
+from ctc_op._core.inputs import unlabelled_batch
 from ctc_op._core.options import make_options
 from ctc_op._core.views import view_of
-from ctc_op.alignment.search import IN_BLANK, IN_GAP, IN_LABEL, Costs, best_path
+from ctc_op.alignment.search import IN_BLANK, IN_GAP, IN_LABEL, Costs, Lattice, Search
 
 SILENT = [1]
 
 
-def table(labels, tolls, distances, costs):
+def table(labels, boundaries, skip_sums, costs):
     """The states, and the score of going from each to each, from the start, and to the end."""
     places = range(len(labels) + 1)
     states = [(i, IN_BLANK) for i in places] + [(i, IN_LABEL) for i in places[:-1]]
-    states += [(i, IN_GAP) for i in places if tolls[i] < np.inf]
+    states += [(i, IN_GAP) for i in places if boundaries[i] < np.inf]
 
     def travel(a, b):
         if a >= b:
             return 0 if a == b else -np.inf
-        return -(costs.skip + tolls[a] + tolls[b] + distances[b] - distances[a])
+        return -(costs.skip + boundaries[a] + boundaries[b] + skip_sums[b] - skip_sums[a])
 
     def move(old, new):
         if old == new:
@@ -29,20 +29,20 @@ def table(labels, tolls, distances, costs):
         reached = old[0] + (old[1] == IN_LABEL)
         if old[1] == new[1] == IN_LABEL and reached == new[0] and labels[old[0]] == labels[new[0]]:
             return -np.inf
-        return travel(reached, new[0]) - (costs.gap + tolls[new[0]] if new[1] == IN_GAP else 0)
+        return travel(reached, new[0]) - (costs.gap + boundaries[new[0]] if new[1] == IN_GAP else 0)
 
     moves = np.array([[move(old, new) for new in states] for old in states], float)
     ends = np.array([travel(i + (kind == IN_LABEL), len(labels)) for i, kind in states], float)
     return states, moves, moves[0], ends
 
 
-def emissions(scores, states, labels, tolls, costs):
+def emissions(scores, states, labels, boundaries, costs):
     scores = scores - scores.max(axis=1, keepdims=True)
     pause = scores[:, [0, *SILENT]].max(axis=1)
 
     def emit(i, kind):
         if kind == IN_BLANK:
-            return pause if tolls[i] < np.inf else scores[:, 0]
+            return pause if boundaries[i] < np.inf else scores[:, 0]
         if kind == IN_GAP:
             return np.maximum(pause, -costs.gap_frame)
         return scores[:, labels[i]] if labels[i] else np.maximum(pause, -costs.wildcard_frame)
@@ -53,19 +53,20 @@ def emissions(scores, states, labels, tolls, costs):
 def random_case(rng, frames, count, classes):
     """Speech that follows the labels, stalls, and jumps. All numbers are exact in floats."""
     labels = rng.choice([0, *range(2, classes)], count)
-    tolls = rng.choice([0, 0.5, 2, np.inf, np.inf, np.inf], count + 1)
-    tolls[[0, -1]] = 0
+    boundaries = rng.choice([0, 0.5, 2, np.inf, np.inf, np.inf], count + 1)
+    boundaries[[0, -1]] = 0
     steps = rng.choice([0, 1, count // 3], frames, p=[0.5, 0.5 - 0.5 / frames, 0.5 / frames])
     scores = -rng.integers(0, 24, (frames, classes)) / 4
     scores[rng.random(scores.shape) < 0.03] = -np.inf
     scores[np.arange(frames), np.append(labels, 0)[steps.cumsum().clip(0, count)]] = 2
     costs = Costs(*rng.integers(1, [40, 40, 12, 12]) / 4)
-    return scores, labels, tolls, rng.integers(0, 3, count + 1).cumsum() / 8, costs
+    return scores, labels, boundaries, rng.integers(0, 3, count + 1).cumsum() / 8, costs
 
 
-def search(scores, labels, tolls, distances, costs, from_logits=True):
-    batch = make_batch(view_of(scores), labels, None, None, make_options(from_logits=from_logits))
-    return best_path(batch, tolls, distances, SILENT, costs)
+def search(scores, labels, boundaries, skip_sums, costs, from_logits=True):
+    batch = unlabelled_batch(view_of(scores), None, make_options(from_logits=from_logits))
+    (found := Search(batch, SILENT)).run(Lattice(labels, boundaries, np.diff(skip_sums), costs))
+    return found.path
 
 
 @pytest.mark.parametrize(
@@ -81,9 +82,11 @@ def search(scores, labels, tolls, distances, costs, from_logits=True):
 )
 def test_the_path_is_the_best_of_all(frames, count, classes, cases, rng, instruction_set):
     for _ in range(cases):
-        scores, labels, tolls, distances, costs = case = random_case(rng, frames, count, classes)
-        states, moves, starts, ends = table(labels, tolls, distances, costs)
-        emitted = emissions(scores, states, labels, tolls, costs)
+        scores, labels, boundaries, skip_sums, costs = case = random_case(
+            rng, frames, count, classes
+        )
+        states, moves, starts, ends = table(labels, boundaries, skip_sums, costs)
+        emitted = emissions(scores, states, labels, boundaries, costs)
         best = starts + emitted[0]
         for row in emitted[1:]:
             best = (best[:, None] + moves).max(axis=0) + row
