@@ -43,13 +43,9 @@ def greedy(batch: Batch, resources: Resources = DEFAULT_RESOURCES) -> list[Array
     if frames > lib.CTC_OP_MAX_FRAMES:
         check(batch)  # before allocating for them
     labels = np.empty((utterances, frames), np.int64)
-    counts, first_nan = np.empty(utterances, np.int64), ffi.new("int64_t[2]")
+    counts = np.empty(utterances, np.int64)
     results = (ffi.from_buffer("int64_t[]", array) for array in (labels, counts))
-    Call(batch, resources).run(lib.ctc_op_greedy_decode, *results, first_nan)
-    if first_nan[0] >= 0:
-        raise ValueError(
-            f"{batch.names.scores}: utterance {first_nan[0]} has NaN in frame {first_nan[1]}"
-        )
+    Call(batch, resources).run(lib.ctc_op_greedy_decode, *results)
     # Indexing is twice as quick as slicing, which is most of the time for many short utterances.
     lengths = counts.tolist()
     cut_to = {length: labels[:, :length] for length in set(lengths)}

@@ -113,7 +113,7 @@ ctc_op_fault rescale(const ctc_op_batch& batch, const ctc_op_loss_results& resul
   return no_fault;
 }
 
-ctc_op_fault decode_greedily(ctc_op_batch batch, const cpu::Reading& reading, int64_t* first_nan,
+ctc_op_fault decode_greedily(ctc_op_batch batch, const cpu::Reading& reading,
                              ctc_op_context& context) {
   batch.label_counts = nullptr;
   batch.label_capacity = 0;
@@ -121,13 +121,10 @@ ctc_op_fault decode_greedily(ctc_op_batch batch, const cpu::Reading& reading, in
   task.reading = &reading;
   if (auto fault = check_setting(batch, context, task.extent); fault.kind) return fault;
   if (task.extent.frames > 0 && !(batch.scores && reading.labels)) return bad_description;
-  if (!first_nan || (batch.utterances > 0 && !reading.counts)) return bad_description;
+  if (batch.utterances > 0 && !reading.counts) return bad_description;
   cpu::run(task, context);
-  first_nan[0] = first_nan[1] = -1;
-  for (int64_t n = 0; n < batch.utterances && first_nan[0] < 0; ++n) {
-    if (reading.counts[n] >= 0) continue;
-    first_nan[0] = n;
-    first_nan[1] = -1 - reading.counts[n];
+  for (int64_t n = 0; n < batch.utterances; ++n) {
+    if (reading.counts[n] < 0) return bad_frame(n, -1 - reading.counts[n], true);
   }
   return no_fault;
 }
@@ -186,9 +183,9 @@ ctc_op_status ctc_op_label_occupancies(const ctc_op_batch* given, double* occupa
 }
 
 ctc_op_status ctc_op_greedy_decode(const ctc_op_batch* given, int64_t* labels, int64_t* counts,
-                                   int64_t* first_nan, ctc_op_context* given_context) {
+                                   ctc_op_context* given_context) {
   return report(given, given_context, [&](const ctc_op_batch& batch, ctc_op_context& context) {
-    return decode_greedily(batch, {labels, counts}, first_nan, context);
+    return decode_greedily(batch, {labels, counts}, context);
   });
 }
 

@@ -45,11 +45,9 @@ CTC_OP_API int64_t ctc_op_frames_from_percentages(const double* percentages, int
 
 /* Greedy decoding, for which the batch needs no labels and the context no workspace. Row n of
  * `labels`, [utterances, frames], starts with the counts[n] labels that utterance n reads as. A tie
- * goes to the first class. `first_nan` gets the utterance and frame of the first live NaN, in which
- * case the other results mean nothing; or -1 twice. */
+ * goes to the first class. A live NaN is a CTC_OP_BAD_FRAME. */
 CTC_OP_API ctc_op_status ctc_op_greedy_decode(const ctc_op_batch* batch, int64_t* labels,
-                                              int64_t* counts, int64_t* first_nan,
-                                              ctc_op_context* context);
+                                              int64_t* counts, ctc_op_context* context);
 
 /* The CPU quota, in whole CPUs, that the copies of /proc and /sys under `root` state; or 0. */
 CTC_OP_API int ctc_op_cpu_quota(const char* root);
