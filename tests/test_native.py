@@ -56,6 +56,35 @@ def test_only_the_headers_functions_are_exported():
     assert [symbol for symbol in symbols if f" {symbol}(" not in headers] == []
 
 
+FORKING_HANDLER = """
+import os, signal, sys, numpy as np, ctc_op
+class Stop(Exception): pass
+def fork(*_):
+    if child := os.fork():
+        print(os.waitpid(child, 0)[1], flush=True)
+        os._exit(0)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(100)  # a child that hangs must not outlive the test
+    if sys.argv[1] == "raises": raise Stop
+scores, labels = np.zeros((400_000, 30), np.float32), 1 + np.arange(160_000) % 29
+def small(): return ctc_op.ctc_loss(scores[:900], labels[:200], threads=2)
+expected = small()
+signal.signal(signal.SIGALRM, fork)
+signal.setitimer(signal.ITIMER_REAL, 0.2)
+try:
+    ctc_op.ctc_loss(scores, labels, threads=2)
+except (RuntimeError, Stop) as error:
+    print(type(error).__name__, "forked" in str(error), small() == expected, flush=True)
+"""
+
+
+@pytest.mark.parametrize(
+    ("handler", "error"), [("returns", "RuntimeError True"), ("raises", "Stop False")]
+)
+def test_a_child_forked_by_a_signal_handler_does_not_wait_for_its_parents_threads(handler, error):
+    assert run_python(FORKING_HANDLER, handler).splitlines() == [f"{error} True", "0"]
+
+
 PADDLE_CLIENT = """
 import os, numpy as np, paddle, ctc_op
 from tests.contract import assert_accurate, random_problem

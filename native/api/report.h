@@ -27,6 +27,10 @@ ctc_op_status report(ctc_op_context* given, Call call) {
     context.failure = failure.reason;
   } catch (const Interrupted&) {
     is_interrupted = true;
+  } catch (const Forked& forked) {
+    is_interrupted = forked.is_interrupted;
+    if (!is_interrupted)
+      context.failure = "a signal handler forked, and the child lacks the call's threads";
   } catch (...) {
     context.failure = "an internal error";
   }

@@ -1,9 +1,13 @@
 #include "interruption.h"
 
+#include "platform.h"
+
 namespace ctc_op {
 
-Interruption::Interruption(const ctc_op_context& context)
-    : ask_(context.interrupted), argument_(context.interrupted_argument) {
+Interruption::Interruption(const ctc_op_context& context, bool has_other_threads)
+    : ask_(context.interrupted),
+      argument_(context.interrupted_argument),
+      has_other_threads_(has_other_threads) {
   if (ask_) std::fegetenv(&callers_mode_);
 }
 
@@ -16,8 +20,10 @@ bool Interruption::is_stopped() {
   std::fenv_t our_mode;
   std::fegetenv(&our_mode);
   std::fesetenv(&callers_mode_);
+  const long process = process_id();
   if (ask_(argument_)) stop();
   std::fesetenv(&our_mode);
+  if (has_other_threads_ && process_id() != process) throw Forked{stopped_};
   next_question_ = Clock::now() + period;
   return stopped_;
 }

@@ -10,6 +10,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 #endif
 
 namespace ctc_op {
@@ -30,6 +31,8 @@ int usable_cpus() {
 static const char inside_this_library = 0;
 
 #ifdef _WIN32
+long process_id() { return static_cast<long>(GetCurrentProcessId()); }
+
 void after_fork(void (*)()) {}
 
 void stay_loaded() {
@@ -43,6 +46,8 @@ void* cuda_driver_function(const char* name) {
   return driver ? reinterpret_cast<void*>(GetProcAddress(driver, name)) : nullptr;
 }
 #else
+long process_id() { return getpid(); }
+
 void after_fork(void (*reset)()) { pthread_atfork(nullptr, nullptr, reset); }
 
 void stay_loaded() {
@@ -52,8 +57,9 @@ void stay_loaded() {
   }
 }
 
+// The handle is not kept in a static, whose lock a fork could catch while another thread holds it.
 void* cuda_driver_function(const char* name) {
-  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  void* const driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   return driver ? dlsym(driver, name) : nullptr;
 }
 #endif

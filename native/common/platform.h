@@ -6,6 +6,9 @@ namespace ctc_op {
 // How many CPUs this process may run on; at least 1.
 int usable_cpus();
 
+// A number that is different in a forked child.
+long process_id();
+
 // Has `reset` called in the child of every later fork, where there is such a thing.
 void after_fork(void (*reset)());
 

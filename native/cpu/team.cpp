@@ -1,6 +1,7 @@
 #include "team.h"
 
 #include <algorithm>
+#include <new>
 
 #include "float_mode.h"
 #include "pool.h"
@@ -40,8 +41,15 @@ void Team::start() {
     const ctc_op_parallel parallel = context_.parallel ? context_.parallel : run_on_pool;
     // Lent threads are asked for in full: libgomp ends those that a smaller team leaves out.
     const int threads = context_.parallel ? std::max(size_, context_.threads) : size_;
-    parallel([](void* team) { static_cast<Team*>(team)->work(); }, this,
-             static_cast<unsigned>(threads), 0);
+    try {
+      parallel([](void* team) { static_cast<Team*>(team)->work(); }, this,
+               static_cast<unsigned>(threads), 0);
+    } catch (const Forked&) {
+      // The parent's threads may have been using these, and destroying them would then wait.
+      new (&progress_) Event;
+      new (&offers_mutex_) std::mutex;
+      throw;
+    }
   }
   if (error_) std::rethrow_exception(error_);
 }
@@ -55,6 +63,8 @@ template <class Work>
 void Team::guard(Work work) {
   try {
     work();
+  } catch (const Forked&) {
+    throw;
   } catch (...) {
     fail(std::current_exception());
   }
@@ -78,8 +88,8 @@ void Team::work() {
     guard([&] { call_body_(body_, member); });
     if (--working_ == 0 && size_ > 1) progress_.announce();
   }
-  // The wait at the end of the parallel call cannot ask, so the calling thread does its waiting
-  // here.
+  // The wait at the end of the parallel call cannot be interrupted, so the calling thread does its
+  // waiting here instead.
   const bool stays = (splits_ && index < size_) || interruption_.asks_here();
   if (size_ > 1 && stays) serve_offers_until_all_finish();
 }

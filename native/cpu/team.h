@@ -61,7 +61,7 @@ class Team {
         jobs_(jobs),
         size_(size_for(context, splits ? 2 * jobs : jobs, work)),
         splits_(splits),
-        interruption_(context) {}
+        interruption_(context, size_ > 1) {}
 
   int size() const { return size_; }
 
