@@ -29,12 +29,11 @@ CTC_OP_INLINE Floats exp_near_zero(Floats r) { return polynomial(r, CTC_OP_FLOAT
 CTC_OP_INLINE Doubles exp_near_zero(Doubles r) { return polynomial(r, CTC_OP_DOUBLE_EXP); }
 
 // exp(score - peak) for score <= peak, to about an ulp; exactly 1 at the peak. The mantissa lies
-// in [0.6, 1.7]. Scores out of reach, and NaN, give zero.
+// in [0.6, 1.7]. Scores more than `reach` below the peak, and NaN, give zero.
 template <class V>
 CTC_OP_INLINE Scaled<Lane<V>> scaled_exp(V score, V peak) {
   using Real = Lane<V>;
-  // What the subtraction rounds away would be the largest error of all, so Knuth's two-sum finds
-  // it.
+  // What the subtraction rounds away would be the largest error of all, so two-sum finds it.
   const V gap = score - peak;
   const V peak_seen = score - gap;
   const V lost = (score - (gap + peak_seen)) + (peak_seen - peak);

@@ -1,6 +1,7 @@
 // The forward pass: the likelihood of a transcript, and what the backward pass needs of it.
 #pragma once
 
+#include "checkpoints.h"
 #include "delay.h"
 #include "emissions.h"
 #include "recursion.h"
@@ -87,13 +88,17 @@ struct Findings {
   }
 };
 
-// The cost, given the lattice's sum over all paths; or NaN if there is none that Real can vouch
-// for.
 template <class Real>
-double cost_from(Real mantissa, Real exponent, Findings findings, const ctc_op_batch& batch,
+double log_of(Real mantissa, Real exponent) {
+  return std::log(static_cast<double>(mantissa)) +
+         static_cast<double>(exponent / exponent_unit<Real>) * ln_2;
+}
+
+// The cost, given the log of the lattice's sum over all paths; or NaN if there is none that Real
+// can vouch for.
+template <class Real>
+double cost_from(double log_paths, Findings findings, const ctc_op_batch& batch,
                  const Utterance& utterance) {
-  const double log_paths = std::log(static_cast<double>(mantissa)) +
-                           static_cast<double>(exponent / exponent_unit<Real>) * ln_2;
   // Floats do not mask, so no score near enough to its peak to matter may be at mask_level.
   const bool is_clear_of_masks = is_wide<Real> || findings.lowest_peak > mask_level / 2;
   if (!is_sound<Real>(log_paths, utterance.frames) || !is_clear_of_masks ||
@@ -114,15 +119,20 @@ class Forward {
       : transcript(arena, task.extent.labels),
         segment(segment_frames<Real>(task.extent, parts)),
         rows(arena, task, kept_terms_bytes / parts),
+        band(arena, task.extent.labels),
         task_(task),
-        remembers_(task.goal != Goal::loss) {
-    const int64_t frames = task.extent.frames;
+        remembers_(task.goal != Goal::loss),
+        may_replay_(remembers_ && task.extent.frames >= segment),
+        checkpoints_(arena, may_replay_ ? task.extent : Extent{}, segment) {
     const int64_t vectors = Transcript<Real>::vectors_for(task.extent.labels);
-    summaries = arena.take<RowSummary<Real>>(remembers_ ? frames : block_frames);
-    alpha = arena.take<Alpha<Real>>(vectors);
-    checkpoints_ = arena.take<Alpha<Real>>(remembers_ ? vectors * (frames / segment + 1) : 0);
-    shares_ = arena.take<Shares<Real>>(remembers_ ? vectors * segment : 0);
+    const int64_t most_kept = kept_shares_bytes / parts / int64_t{sizeof(Shares<Real>)};
+    summaries = arena.take<RowSummary<Real>>(remembers_ ? task.extent.frames : block_frames);
+    room_for_kept_ = remembers_ ? std::min(vectors * task.extent.frames, most_kept) : 0;
+    kept_.start = arena.take<Shares<Real>>(remembers_ ? room_for_kept_ + vectors : 0);
+    replayed_.start = arena.take<Shares<Real>>(may_replay_ ? vectors * segment : 0);
   }
+
+  Alpha<Real>* alpha() const { return band.states(); }
 
   // Takes alpha through the frames of `scores`. The utterance has frames, and enough of them.
   // Stops early if the findings already show that Real cannot vouch for the result.
@@ -130,36 +140,52 @@ class Forward {
     transcript.load(utterance, scores.blank, scores.is_reversed);
     rows.start(scores, transcript);
     all_frames_ = utterance.frames;
-    const Cone<Real> to_the_end{{transcript.length, transcript.length + 1}, all_frames_};
-    std::fill_n(alpha, transcript.vectors, Alpha<Real>{Scaled<Real>::zero(), Scaled<Real>::zero()});
-    alpha[0].blank.exponent[0] = 0;
-    const bool has_checkpoints = remembers_ && scores.frames > segment;
-    at_hand_ = {remembers_ && !has_checkpoints ? shares_ : nullptr, 0, transcript.vectors};
+    band.start(utterance, scores.frames,
+               band_can_pay(scores) ? std::optional(margin()) : std::nullopt);
+    alpha()[0].blank.exponent[0] = 0;
+    kept_.pitch = std::min(transcript.vectors, room_for_kept_ / scores.frames);
+    kept_frames_ = 0;
+    const bool has_checkpoints = may_replay_ && kept_.pitch < transcript.vectors;
 
     SharedFactor shared(scores.are_logits);
     int64_t repeated = 0;
     for (int64_t t = 0; t < scores.frames && repeated <= most_repeated_frames; t += block_frames) {
-      if (has_checkpoints && t % segment == 0)
-        std::copy_n(alpha, transcript.vectors, checkpoint(t));
       const Range block{t, std::min(t + block_frames, scores.frames)};
+      const Range survivors = band.narrow(block, [&] { return shared.offset(); });
+      if (has_checkpoints) checkpoints_.record(block, survivors, alpha());
       RowSummary<Real>* const block_summaries = remembers_ ? summaries + t : summaries;
       rows.summarise(scores, block, block_summaries);
       if (!is_wide<Real> && all_frames_ > most_repeated_frames) {
         repeated += count_repeated(scores, block, block_summaries);
       }
       shared.include(block_summaries, block.size());
-      advance(scores, block, block_summaries, to_the_end);
+      const bool keeps = kept_frames_ == t && band.visited().size() <= kept_.pitch;
+      if (keeps) kept_frames_ = block.last;
+      advance(scores, block, block_summaries, band.visited(), keeps ? &kept_ : nullptr);
     }
-    return {shared.offset(), shared.lowest_peak(), repeated};
+    const Findings findings{shared.offset(), shared.lowest_peak(), repeated};
+    band.finish(findings.offset, band.has_dropped() ? headroom(scores) : 0);
+    return findings;
   }
 
-  // After a run through all of the utterance: its cost, or NaN. Sets ends_on_label.
-  double finish(Findings findings, const Utterance& utterance) {
-    const int64_t v = transcript.length / lanes<Real>, lane = transcript.length % lanes<Real>;
-    const Sum<Real> paths = alpha[v].blank + shift_up(labels_below(v), alpha[v].label);
-    ends_on_label = paths.share()[lane];
-    return cost_from<Real>(paths.mantissa[lane], paths.exponent[lane], findings, *task_.batch,
-                           utterance);
+  // Whether the paths that the last run dropped are a negligible part of the likelihood. If not,
+  // run again. `rest` bounds the level of whatever follows this pass.
+  bool band_holds(double log_likelihood, double rest = 0) {
+    return band.holds(log_likelihood - 1e-9 * std::abs(log_likelihood) - rest - margin());
+  }
+
+  // Runs through all of an utterance, and returns its cost or NaN. Sets ends_on_label.
+  double run_whole(const Scores<Real>& scores, const Utterance& utterance) {
+    const int64_t v = utterance.labels / lanes<Real>, lane = utterance.labels % lanes<Real>;
+    for (;;) {
+      const Findings findings = run(scores, utterance);
+      const Sum<Real> paths = alpha()[v].blank + shift_up(alpha()[v - 1].label, alpha()[v].label);
+      ends_on_label = paths.share()[lane];
+      const double log_paths = log_of<Real>(paths.mantissa[lane], paths.exponent[lane]);
+      if (band_holds(log_paths + findings.offset)) {
+        return cost_from<Real>(log_paths, findings, *task_.batch, utterance);
+      }
+    }
   }
 
   // The segment that holds frame t.
@@ -170,28 +196,43 @@ class Forward {
 
   // The shares of a segment, as far as `cone` needs them. Replaying them overwrites alpha.
   SegmentShares<Real> shares_of(const Scores<Real>& scores, Range frames, Cone<Real> cone) {
-    if (at_hand_.start && at_hand_.first_frame == frames.first) return at_hand_;
-    const Range band = cone.over(frames);
-    // Frames lie only as far apart as the band is wide, which keeps them close in the cache.
-    at_hand_ = {shares_, frames.first, band.size()};
-    const int64_t lowest = std::max<int64_t>(0, band.first - 1);
-    std::copy_n(checkpoint(frames.first) + lowest, band.last - lowest, alpha + lowest);
-    for (int64_t t = frames.first; t < frames.last; t += block_frames) {
-      const Range block{t, std::min(t + block_frames, frames.last)};
-      rows.read_again(scores, block, summaries + t);
-      advance(scores, block, summaries + t, cone);
-    }
-    return at_hand_;
+    if (frames.last <= kept_frames_) return kept_;
+    if (replayed_.first_frame == frames.first) return replayed_;
+    replayed_ = {replayed_.start, frames.first, cone.over(frames).size()};
+    checkpoints_.replay(frames, cone, alpha(), [&](Range block, Range vectors) {
+      rows.read_again(scores, block, summaries + block.first);
+      advance(scores, block, summaries + block.first, vectors, &replayed_);
+    });
+    return replayed_;
   }
 
   Transcript<Real> transcript;
   const int64_t segment;
   Rows rows;
+  Band<Real, Alpha<Real>> band;
   RowSummary<Real>* summaries;
-  Alpha<Real>* alpha;
   Real ends_on_label = 0;  // the probability that the path ends on the last label, not the blank
 
  private:
+  // How many nats below the likelihood the dropped paths must be. The 4 covers the rounding of
+  // the frames' totals, and the few ways in which two halves can meet.
+  static double margin() { return 4 - std::log(double{negligible<Real>}); }
+
+  bool band_can_pay(const Scores<Real>& scores) const {
+    // With a delay penalty, the loss so far says little about the result. Log-probabilities must
+    // be summed for `headroom`, which costs more than the lattice if their rows are long.
+    return task_.batch->delay_penalty == 0 &&
+           (scores.are_logits || scores.classes <= 2 * transcript.length);
+  }
+
+  // How far all dropped paths together can end above the highest state that was dropped. Each
+  // block drops at most all the states, and normalised frames raise no sum of paths.
+  double headroom(const Scores<Real>& scores) const {
+    const int64_t drops = (scores.frames / block_frames) * transcript.vectors * 2 * lanes<Real>;
+    const double gain = scores.are_logits ? 0 : greatest_gain(scores, *task_.poller);
+    return std::log(static_cast<double>(drops)) + gain * (1 + 1e-6);
+  }
+
   // A row of equal logits does not count, since its emissions are exact.
   static int64_t count_repeated(const Scores<Real>& scores, Range block,
                                 const RowSummary<Real>* rows) {
@@ -206,30 +247,23 @@ class Forward {
     return count;
   }
 
-  // Alpha before the segment that starts at frame t.
-  Alpha<Real>* checkpoint(int64_t t) const {
-    return checkpoints_ + t / segment * transcript.vectors;
-  }
-
-  Scaled<Real> labels_below(int64_t v) const {
-    return v > 0 ? alpha[v - 1].label : Scaled<Real>::zero();
-  }
-
-  // Takes alpha through the block that `rows` has just read, keeping shares if any are at hand.
+  // Takes the `visited` vectors of alpha through the block that `rows` has just read.
+  // Their shares go to `keep`, unless that is null.
   void advance(const Scores<Real>& scores, Range block, const RowSummary<Real>* block_summaries,
-               Cone<Real> cone) {
-    task_.poller->count(block.size() * (scores.classes + transcript.length));
+               Range visited, const SegmentShares<Real>* keep) {
+    task_.poller->count(block.size() * (scores.classes + visited.size() * lanes<Real>));
     const double penalty = task_.batch->delay_penalty;
+    const int64_t pitch = keep ? keep->pitch : 0;
     const auto advance_with = [&](auto delays) {
-      const Range band = cone.over(block);
-      // What lies under the band can reach the cone only from the block's first frame.
+      // The labels under the visited vectors are either dropped or on the edge of the cone. In the
+      // second case they matter only at the first frame, so their stale values do no harm later.
       Scaled<Real> below[block_frames];
-      std::fill_n(below, block.size(), labels_below(band.first));
-      for (int64_t v = band.first; v < band.last; v += strip_vectors<Real>) {
-        const Range vectors{v, std::min(v + strip_vectors<Real>, band.last)};
-        Shares<Real>* const shares = at_hand_.start ? at_hand_.at(block.first) + v : nullptr;
-        const Strip<Real> strip{block.size(), vectors.size(), alpha + v,     transcript.repeats + v,
-                                below,        shares,         at_hand_.pitch};
+      std::fill_n(below, block.size(), alpha()[visited.first - 1].label);
+      for (int64_t v = visited.first; v < visited.last; v += strip_vectors<Real>) {
+        const Range vectors{v, std::min(v + strip_vectors<Real>, visited.last)};
+        Shares<Real>* const shares = keep ? keep->at(block.first) + v : nullptr;
+        const Strip<Real> strip{block.size(), vectors.size(), alpha() + v, transcript.repeats + v,
+                                below,        shares,         pitch};
         rows.with_emissions(scores, transcript, block, block_summaries, vectors, [&](auto p) {
           shares ? advance_strip<true>(strip, p, delays) : advance_strip<false>(strip, p, delays);
         });
@@ -243,11 +277,14 @@ class Forward {
   }
 
   const Task& task_;
-  const bool remembers_;
+  const bool remembers_, may_replay_;
+  Checkpoints<Real, Alpha<Real>> checkpoints_;
   int64_t all_frames_ = 0;  // of the utterance
-  Alpha<Real>* checkpoints_;
-  Shares<Real>* shares_;
-  SegmentShares<Real> at_hand_{};  // what shares_ holds, if its start is not null
+  // The shares of the first kept_frames_ frames: all of a small lattice, and of a larger one as
+  // long as its band is narrow enough to fit.
+  SegmentShares<Real> kept_{};
+  int64_t room_for_kept_, kept_frames_ = 0;
+  SegmentShares<Real> replayed_{nullptr, -1, 0};  // those of one later segment
 };
 
 }  // namespace ctc_op::cpu::CTC_OP_ISA

@@ -26,9 +26,13 @@ class Halves {
     const Scores<Real> whole(*task_.batch, utterance);
     const Scores<Real> scores[2]{whole.first(middle),
                                  whole.reversed().first(utterance.frames - middle)};
-    Findings findings[2];
-    in_both([&](Half& half, int k) { findings[k] = half.forward.run(scores[k], utterance); });
-    const double cost = join(findings[0] + findings[1], utterance, scores[1].frames);
+    Findings found[2];
+    double log_paths;
+    do {
+      in_both([&](Half& half, int k) { found[k] = half.forward.run(scores[k], utterance); });
+      log_paths = join(utterance, scores[1].frames);
+    } while (!bands_hold(log_paths + found[0].offset + found[1].offset));
+    const double cost = cost_from<Real>(log_paths, found[0] + found[1], *task_.batch, utterance);
     if (task_.goal == Goal::loss || std::isnan(cost)) return cost;
 
     start_posteriors();
@@ -66,6 +70,14 @@ class Halves {
     if (!had_help) cached_ ^= 1;
   }
 
+  // A path that one half dropped must still pay for the other half, which lets each band be about
+  // half as wide as that of a whole utterance.
+  bool bands_hold(double log_likelihood) {
+    Forward<Real, Rows>&earlier = halves_[0].forward, &later = halves_[1].forward;
+    const bool earlier_holds = earlier.band_holds(log_likelihood, later.band.ceiling());
+    return later.band_holds(log_likelihood, earlier.band.ceiling()) && earlier_holds;
+  }
+
   // Calls copy(to, lane, from, lane) to put each state of `from` where reversing the labels takes
   // it.
   template <class States, class Copy>
@@ -78,9 +90,9 @@ class Halves {
     }
   }
 
-  // Returns the cost or NaN, and leaves the occupancy at the earlier half's last frame in its
-  // posterior's states.
-  double join(Findings findings, const Utterance& utterance, int64_t later_frames) {
+  // Returns the log of the sum over all paths, and leaves the occupancy at the earlier half's last
+  // frame in its posterior's states.
+  double join(const Utterance& utterance, int64_t later_frames) {
     const Forward<Real, Rows>&earlier = halves_[0].forward, &later = halves_[1].forward;
     const int64_t vectors = later.transcript.vectors;
     const Scaled<Real> zero = Scaled<Real>::zero();
@@ -89,19 +101,19 @@ class Halves {
     // One more step takes beta to the earlier half's last frame, whose emissions alpha already has.
     Scaled<Real> below = zero;
     for (int64_t v = 0; v < vectors; ++v) {
-      crossing_[v] = step_forward(later.alpha[v], below, later.transcript.repeats[v], One{}, One{},
-                                  Delays<Real, true>{&factors}.at(0));
+      crossing_[v] = step_forward(later.alpha()[v], below, later.transcript.repeats[v], One{},
+                                  One{}, Delays<Real, true>{&factors}.at(0));
     }
 
     // A state that one half has left behind is one that the other cannot reach, so it gets zero.
     paths_[vectors - 1] = {zero, zero};
-    mirror(later.alpha, paths_, utterance.labels, [](auto& to, size_t i, auto& from, size_t j) {
+    mirror(later.alpha(), paths_, utterance.labels, [](auto& to, size_t i, auto& from, size_t j) {
       to.mantissa[i] = from.mantissa[j];
       to.exponent[i] = from.exponent[j];
     });
     Vec<Real> exponents = splat(std::numeric_limits<Real>::lowest());
     for (int64_t v = 0; v < vectors; ++v) {
-      const Alpha<Real> alpha = earlier.alpha[v], beta = paths_[v];
+      const Alpha<Real> alpha = earlier.alpha()[v], beta = paths_[v];
       paths_[v] = {alpha.blank * beta.blank, alpha.label * beta.label};
       exponents = max(exponents, max(paths_[v].blank.exponent, paths_[v].label.exponent));
     }
@@ -118,7 +130,7 @@ class Halves {
     for (int64_t v = 0; v < vectors; ++v) {
       states[v] = {states[v].blank / mantissa, states[v].label / mantissa};
     }
-    return cost_from<Real>(mantissa, exponent, findings, *task_.batch, utterance);
+    return log_of(mantissa, exponent);
   }
 
   void start_posteriors() {

@@ -17,7 +17,7 @@ double solve_whole(Arena& arena, const Task& task, const Utterance* utterance) {
   const auto solve_with = [&](auto backward) {
     if (!utterance) return 0.0;
     const Scores<Real> scores(*task.batch, *utterance);
-    const double cost = forward.finish(forward.run(scores, *utterance), *utterance);
+    const double cost = forward.run_whole(scores, *utterance);
     if (task.goal != Goal::loss && !std::isnan(cost)) {
       backward.run(forward, scores, Gradient<Real>(task, *utterance, scores));
     }

@@ -65,14 +65,14 @@ class Posterior {
     Range held = window;
     for (int64_t i = block.size() - 1; i >= 0; --i) {
       Vec<Real> blanks{};
-      const auto note = [&](int64_t v, Occupancy<Real> now) CTC_OP_INLINE_LAMBDA {
+      const auto add_to_trail = [&](int64_t v, Occupancy<Real> now) CTC_OP_INLINE_LAMBDA {
         blanks += now.blank;
         labels[v * block_frames + i] = now.label;
       };
       const Vec<Real> left =
-          step_backward(occupancy, held, repeats, shares.at(block.first + i), note);
+          step_backward(occupancy, held, repeats, shares.at(block.first + i), add_to_trail);
       trail.blanks[i] = blanks;
-      if (left[0] > negligible) {
+      if (left[0] > negligible<Real>) {
         occupancy[--held.first] = spilled(left);
         std::fill_n(labels + held.first * block_frames, block_frames, Vec<Real>{});
       }
@@ -86,7 +86,7 @@ class Posterior {
   CTC_OP_INLINE void step(const Transcript<Real>& transcript, const Shares<Real>* shares,
                           int64_t t) {
     const Vec<Real> left = step_backward(states, window, transcript.repeats, shares);
-    if (left[0] > negligible) states[--window.first] = spilled(left);
+    if (left[0] > negligible<Real>) states[--window.first] = spilled(left);
     trim();
     if (t % block_frames == 1) normalise();
   }
@@ -105,13 +105,11 @@ class Posterior {
   Range window{};  // the vectors of `states` that hold anything
 
  private:
-  // Less than this at the window's ends is dropped. A frame drops at most a few dozen such values.
-  static constexpr Real negligible = std::is_same_v<Real, float> ? 0x1p-40 : 0x1p-80;
-
-  // Impossible states hold exactly 0, so this also keeps the window inside the shares at hand.
+  // Drops the negligible vectors at the window's ends, which a frame has at most a few of. States
+  // that the forward pass left out hold exactly 0, so the window stays inside the shares at hand.
   CTC_OP_INLINE void trim() {
     const auto is_empty = [&](int64_t v) CTC_OP_INLINE_LAMBDA {
-      return !any(Vec<Int<Real>>(states[v].blank + states[v].label > negligible));
+      return !any(Vec<Int<Real>>(states[v].blank + states[v].label > negligible<Real>));
     };
     while (window.size() > 1 && is_empty(window.last - 1)) --window.last;
     while (window.size() > 1 && is_empty(window.first)) ++window.first;

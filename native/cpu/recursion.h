@@ -10,6 +10,9 @@ namespace ctc_op::cpu::CTC_OP_ISA {
 template <class Real>
 struct Alpha {
   Scaled<Real> blank, label;
+
+  static Alpha none() { return {Scaled<Real>::zero(), Scaled<Real>::zero()}; }
+  Vec<Real> log_bound() const { return max(blank.log_bound(), label.log_bound()); }
 };
 
 // The part of each state's forward variable that has just moved up from the state below.
@@ -24,7 +27,12 @@ struct Occupancy {
   Vec<Real> blank, label;
 };
 
-// The shares of a stretch of frames.
+// An occupancy below this may be left out.
+template <class Real>
+inline constexpr Real negligible = is_wide<Real> ? 0x1p-80 : 0x1p-40;
+
+// The shares of a stretch of frames. A frame holds up to `pitch` vectors, from a first one that
+// never falls from frame to frame, so the frames do not overlap.
 template <class Real>
 struct SegmentShares {
   Shares<Real>* start;
@@ -51,19 +59,19 @@ CTC_OP_INLINE Shares<Real> step_forward(Alpha<Real>& alpha, Scaled<Real>& below,
 }
 
 // Takes `occupancy` one frame back, over the vectors of `window`, and returns what left through the
-// window's lower end, in the lowest lane. note(v, occupancy) sees each vector before its step.
+// window's lower end, in the lowest lane. visit(v, occupancy) sees each vector before its step.
 //
 // This does the work of Graves's beta. Each state hands its occupancy back to the states it was
 // reached from, in proportion to what they gave it. Occupancies always sum to 1, so they need no
 // exponent and no emission, and all but a narrow window of them are negligible.
-template <class Real, class Note = std::nullptr_t>
+template <class Real, class Visit = std::nullptr_t>
 CTC_OP_INLINE Vec<Real> step_backward(Occupancy<Real>* occupancy, Range window,
                                       const Vec<Int<Real>>* repeats, const Shares<Real>* shares,
-                                      Note note = nullptr) {
+                                      Visit visit = nullptr) {
   Vec<Real> above{};
   for (int64_t v = window.last - 1; v >= window.first; --v) {
     const Vec<Real> blank = occupancy[v].blank, label = occupancy[v].label;
-    if constexpr (!std::is_null_pointer_v<Note>) note(v, Occupancy<Real>{blank, label});
+    if constexpr (!std::is_null_pointer_v<Visit>) visit(v, Occupancy<Real>{blank, label});
     const Vec<Real> entered_label = label * shares[v].label;
     const Vec<Real> via_blank = repeats[v] < 0 ? blank : blank + entered_label;
     const Vec<Real> left_label = via_blank * shares[v].blank;

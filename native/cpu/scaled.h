@@ -14,6 +14,11 @@ struct Scaled {
   Vec<Real> mantissa, exponent;
 
   static CTC_OP_INLINE Scaled zero() { return {splat<Real>(1), splat<Real>(zero_exponent)}; }
+
+  // If normalised: above the natural log of the value, by at most log 2.
+  CTC_OP_INLINE Vec<Real> log_bound() const {
+    return (exponent + exponent_unit<Real>)*static_cast<Real>(ln_2 / exponent_unit<Real>);
+  }
 };
 
 // A sum that remembers its second term.

@@ -16,6 +16,10 @@ struct Range {
   int64_t first, last;
 
   int64_t size() const { return last - first; }
+
+  Range within(Range other) const {
+    return {std::max(first, other.first), std::min(last, other.last)};
+  }
 };
 
 // The frames that each phase of a kernel handles before the next phase takes over. Frames of one
@@ -26,12 +30,6 @@ inline constexpr int64_t block_frames = 16;
 template <class Real>
 constexpr int64_t padded(int64_t count) {
   return (count + lanes<Real> - 1) & -lanes<Real>;
-}
-
-// Checkpoints and the frames between two of them take least memory together near sqrt(T) frames.
-inline int64_t frames_between_checkpoints(int64_t frames) {
-  const auto root = static_cast<int64_t>(std::sqrt(static_cast<double>(frames)));
-  return (root / block_frames + 1) * block_frames;
 }
 
 // How many rows of a block stay in the first-level cache together.
@@ -155,6 +153,12 @@ class Scores {
     return result;
   }
 
+  Scores as_logits() const {
+    Scores result = *this;
+    result.are_logits = true;
+    return result;
+  }
+
   Scores first(int64_t count) const {
     Scores result = *this;
     result.frames = count;
@@ -216,8 +220,7 @@ class Scores {
 
   int64_t frames;
   const int64_t classes, blank;
-  const bool are_logits;
-  bool is_reversed = false;
+  bool are_logits, is_reversed = false;
   const int32_t dtype;
 
  private:

@@ -42,7 +42,8 @@ class ShortRows {
       is_used[c] = true;
     }
     used_count_ = count;
-    // A table is the less work once the transcript is longer than it.
+    // Filling a table is less work than writing each label's emission out, once there are more
+    // labels than entries.
     tabulates_ =
         has_quick_lookup && classes_ <= table_size && transcript.vectors * lanes<Real> > table_size;
   }
@@ -128,8 +129,8 @@ class ShortRows {
   // The classes between two prefetches of a row: a cache line of floats.
   static constexpr int64_t stretch = 16;
 
-  // A column for each class, first of its scores and then of exp(score - peak); and one of 1 /
-  // total.
+  // A block's columns. Each class has one, which holds its scores until sum_terms turns them into
+  // exp(score - peak). A last column holds the reciprocal of each frame's total.
   Column<Real>* terms_of(Range block) const {
     return terms_ + (keeps_terms_ ? block.first / block_frames * (classes_ + 1) : 0);
   }
@@ -147,9 +148,9 @@ class ShortRows {
 
   // Turns a tile's scores into terms, whose total is whole + rest.
   //
-  // A confident row's loss is all in its small terms, which a sum near 1
-  // would swallow, so `rest` gathers what each addition rounds away. Dekker's method finds that
-  // exactly if the sum is at least the term, which starting from 1 ensures.
+  // A confident row's loss is all in its small terms, which a sum near 1 would swallow, so `rest`
+  // gathers what each addition rounds away. Dekker's method finds that exactly if the sum is at
+  // least the term, which starting from 1 ensures.
   void sum_terms(const Scores<Real>& scores, Range block, int64_t tile, Vec<Real>& whole,
                  Vec<Real>& rest) const {
     Column<Real>* const terms = terms_of(block);
@@ -237,7 +238,7 @@ class ShortRows {
   Column<Real>* replayed_;  // the scores of a block that is read again
   Column<Real> peaks_;
   Column<Real>* terms_;
-  ScaledColumn<Real>* emitted_;  // by class; only the used whole are set
+  ScaledColumn<Real>* emitted_;  // by class; set only for the classes in used_
   Table* tables_;
   Scaled<Real>* labels_;
   Trail<Real> trail_;

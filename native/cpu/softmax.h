@@ -119,6 +119,26 @@ void summarise(const Scores<Real>& scores, Range frames, RowSummary<Real>* rows,
   });
 }
 
+// The most that log-probabilities can add to the log of a sum of paths, over any run of whole
+// blocks. It is about 0 if they are normalised, which nothing else checks.
+template <class Real>
+double greatest_gain(const Scores<Real>& scores, Poller& poller) {
+  double gain = 0;
+  for (int64_t t = 0; t < scores.frames; t += block_frames) {
+    const Range block{t, std::min(t + block_frames, scores.frames)};
+    poller.count(block.size() * scores.classes);
+    RowSummary<Real> rows[block_frames];
+    summarise(scores.as_logits(), block, rows);
+    double peaks = 0, totals = 1;
+    for (int64_t i = 0; i < block.size(); ++i) {
+      peaks += static_cast<double>(rows[i].peak);
+      totals *= rows[i].total;
+    }
+    gain += std::max(0.0, peaks + std::log(totals));
+  }
+  return gain;
+}
+
 // What every path shares and the lattice therefore leaves out: a path's log-probability is the sum
 // of its score - peak, plus offset().
 class SharedFactor {

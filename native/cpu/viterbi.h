@@ -3,16 +3,17 @@
 // It runs in doubles, whose sums of float scores decide even near-ties rightly over hours of audio.
 #pragma once
 
+#include "checkpoints.h"
 #include "softmax.h"
-#include "transcript.h"
 
 namespace ctc_op::cpu::CTC_OP_ISA {
-
-inline constexpr double impossible = -std::numeric_limits<double>::infinity();
 
 // The score of the best path into each state of a vector of pairs.
 struct Best {
   Doubles blank, label;
+
+  static Best none() { return {splat(impossible), splat(impossible)}; }
+  Doubles log_bound() const { return max(blank, label); }
 };
 
 // Nonzero where that path has just moved up from the state below. A tie does not move.
@@ -20,23 +21,26 @@ struct Moves {
   Vec<int64_t> blank, label;
 };
 
-// Takes `best` one frame on, over the vectors of `band`. moves[0] is for the first of them.
+// Takes these `vectors` of `best` one frame on. moves[0] is for the first of them.
 template <bool keep_moves, class LabelScores>
-CTC_OP_INLINE void step_viterbi(Best* best, Range band, const Vec<int64_t>* repeats,
+CTC_OP_INLINE void step_viterbi(Best* best, Range vectors, const Vec<int64_t>* repeats,
                                 double blank_score, LabelScores label_scores, Moves* moves) {
-  Doubles below = best[band.first - 1].label;
-  for (int64_t v = band.first; v < band.last; ++v) {
+  Doubles below = best[vectors.first - 1].label;
+  for (int64_t v = vectors.first; v < vectors.last; ++v) {
     const Doubles blank = best[v].blank, label = best[v].label;
     const Doubles into_blank = max(shift_up(below, label), blank);
     const Doubles into_label = max(repeats[v] < 0 ? blank : into_blank, label);
     best[v] = {into_blank + blank_score, into_label + label_scores(v)};
-    if constexpr (keep_moves) moves[v - band.first] = {into_blank > blank, into_label > label};
+    if constexpr (keep_moves) moves[v - vectors.first] = {into_blank > blank, into_label > label};
     below = label;
   }
 }
 
 // The first pass keeps only a checkpoint for each segment of about sqrt(T) frames. The walk back
 // replays a segment's moves for the few states that can lead to where the path already is.
+//
+// The band drops only states that score less than the whole best path. Every state on that path,
+// and every state that ties with one, keeps its exact score, so the band changes no move.
 template <class Real>  // of the softmax
 class Viterbi {
  public:
@@ -48,8 +52,8 @@ class Viterbi {
         rows_(arena.take<RowSummary<Real>>(task.extent.frames)),
         picked_(arena.take<Doubles>(Transcript<double>::vectors_for(task.extent.labels))),
         moves_(arena.take<Moves>(segment_ * moves_pitch_)),
-        bests_(arena.take<Best>((Transcript<double>::vectors_for(task.extent.labels) + 1) *
-                                (task.extent.frames / segment_ + 2))) {}
+        band_(arena, task.extent.labels),
+        checkpoints_(arena, task.extent, segment_) {}
 
   // Writes the best path and its frames' log-probabilities; or nothing and false, if none is
   // finite.
@@ -58,24 +62,15 @@ class Viterbi {
     const Scores<Real> narrow(batch, utterance);
     const Scores<double> scores(batch, utterance);
     transcript_.load(utterance, scores.blank);
-    const int64_t length = transcript_.length;
-    Best* best = checkpoint(0);
-    std::fill(best - 1, best + transcript_.vectors, Best{splat(impossible), splat(impossible)});
-    best[0].blank[0] = 0;
-    for (int64_t first = 0; first < scores.frames; first += segment_) {
-      const Range frames{first, std::min(first + segment_, scores.frames)};
-      summarise(narrow, frames, rows_ + first);
-      const auto is_nan = [](RowSummary<Real> row) { return std::isnan(row.total); };
-      if (std::any_of(rows_ + first, rows_ + frames.last, is_nan)) return false;
-      Best* const next = checkpoint(first + segment_);
-      std::copy(best - 1, best + transcript_.vectors, next - 1);
-      best = next;
-      advance<false>(scores, best, frames, {{length, length + 1}, scores.frames});
-    }
-
-    const int64_t v = length / lanes<double>, lane = length % lanes<double>;
-    const double on_blank = best[v].blank[lane];
-    const double on_label = shift_up(best[v - 1].label, best[v].label)[lane];
+    const int64_t length = transcript_.length, v = length / lanes<double>;
+    const Best* const best = band_.states();
+    double on_blank, on_label;
+    Peaks peaks;
+    do {
+      if (!run_forward(narrow, scores, utterance, peaks)) return false;
+      on_blank = best[v].blank[length % lanes<double>];
+      on_label = shift_up(best[v - 1].label, best[v].label)[length % lanes<double>];
+    } while (!band_.holds(peaks.level_safely_below(std::max(on_blank, on_label))));
     if (std::max(on_blank, on_label) == impossible) return false;
     walk_back(scores, on_label > on_blank ? 2 * length - 1 : 2 * length, path);
 
@@ -89,26 +84,71 @@ class Viterbi {
   }
 
  private:
-  Best* checkpoint(int64_t t) const {
-    return bests_ + t / segment_ * (transcript_.vectors + 1) + 1;
+  // What the frames' largest scores add up to in the lattice. Taking that off a path's score gives
+  // a level that no frame raises, however the scores are normalised.
+  struct Peaks {
+    double sum = 0, sum_of_sizes = 0;
+
+    // Each of up to 2^22 frames rounds a score by 2^-53 of its size.
+    double level_safely_below(double score) const {
+      return score - sum - 1 - 0x1p-28 * (std::abs(score) + sum_of_sizes);
+    }
+  };
+
+  // Takes the band through all the frames. Returns false if one of them has no softmax.
+  bool run_forward(const Scores<Real>& narrow, const Scores<double>& scores,
+                   const Utterance& utterance, Peaks& peaks) {
+    peaks = {};
+    band_.start(utterance, scores.frames, 0.0);
+    band_.states()[0].blank[0] = 0;
+    for (int64_t t = 0; t < scores.frames; t += block_frames) {
+      const Range block{t, std::min(t + block_frames, scores.frames)};
+      checkpoints_.record(block, band_.narrow(block, [&] { return -peaks.sum; }), band_.states());
+      summarise(narrow, block, rows_ + t);
+      const auto is_nan = [](RowSummary<Real> row) { return std::isnan(row.total); };
+      if (std::any_of(rows_ + t, rows_ + block.last, is_nan)) return false;
+      if (!scores.are_logits) include_peaks(narrow, block, peaks);  // logits enter less theirs
+      advance<false>(scores, block, band_.visited(), band_.to_the_end);
+    }
+    return true;
   }
 
+  void include_peaks(const Scores<Real>& scores, Range block, Peaks& peaks) const {
+    scores.read([&](auto row_at) {
+      for (int64_t t = block.first; t < block.last; ++t) {
+        // A summary in doubles hides a positive peak; see row_origin.
+        const double peak =
+            is_wide<Real> ? max_of(peaks_of(row_at(t), scores.classes)) : rows_[t].peak;
+        peaks.sum += peak;
+        peaks.sum_of_sizes += std::abs(peak);
+      }
+    });
+  }
+
+  // The moves of vector v of `cone` at frame t, in the segment that is being replayed.
+  Moves* moves_at(int64_t t, int64_t v, Cone<double> cone) const {
+    return moves_ + (t - replayed_.first) * moves_pitch_ + (v - cone.at(t).first);
+  }
+
+  // Takes the `visited` vectors through a block, as far as they lie in `cone`.
   template <bool keep_moves>
-  void advance(const Scores<double>& scores, Best* best, Range frames, Cone<double> cone) {
+  void advance(const Scores<double>& scores, Range block, Range visited, Cone<double> cone) {
+    Best* const best = band_.states();
     const Vec<int64_t>*const classes = transcript_.classes, *const repeats = transcript_.repeats;
     scores.read([&](auto row_at) {
       Doubles table[table_size / lanes<double>]{};
-      for (int64_t t = frames.first; t < frames.last; ++t) {
+      for (int64_t t = block.first; t < block.last; ++t) {
         const auto row = row_at(t);
-        const Range band = cone.at(t);
-        poller_->count(scores.classes + band.size() * lanes<double>);
+        const Range vectors = cone.at(t).within(visited);
+        poller_->count(scores.classes + vectors.size() * lanes<double>);
         const double peak = scores.are_logits ? rows_[t].peak : 0;
         const auto relative = [peak](Doubles score) CTC_OP_INLINE_LAMBDA {
           return score - peak > mask_level ? score - peak : splat(impossible);
         };
         const auto step = [&](auto label_scores) CTC_OP_INLINE_LAMBDA {
-          step_viterbi<keep_moves>(best, band, repeats, relative(splat(row.at(scores.blank)))[0],
-                                   label_scores, moves_ + (t - frames.first) * moves_pitch_);
+          step_viterbi<keep_moves>(best, vectors, repeats, relative(splat(row.at(scores.blank)))[0],
+                                   label_scores,
+                                   keep_moves ? moves_at(t, vectors.first, cone) : nullptr);
         };
         if (scores.classes <= table_size) {
           for_each_vector<double>(0, scores.classes,
@@ -117,7 +157,7 @@ class Viterbi {
                                   });
           step([&](int64_t v) CTC_OP_INLINE_LAMBDA { return lookup(table, classes[v]); });
         } else {
-          row.pick(classes + band.first, band.size(), picked_ + band.first);
+          row.pick(classes + vectors.first, vectors.size(), picked_ + vectors.first);
           step([&, picked = picked_](int64_t v)
                    CTC_OP_INLINE_LAMBDA { return relative(picked[v]); });
         }
@@ -128,12 +168,14 @@ class Viterbi {
   // `state` numbers Graves's 2L + 1 states: pair i has its blank at 2i and its label at 2i + 1.
   void walk_back(const Scores<double>& scores, int64_t state, int32_t* path) {
     for (int64_t end = scores.frames; end > 0;) {
-      const Range frames{(end - 1) / segment_ * segment_, end};
+      const Range frames = replayed_ = {(end - 1) / segment_ * segment_, end};
       const Cone<double> cone{{state / 2, state / 2 + 1}, end - 1};
-      advance<true>(scores, checkpoint(frames.first), frames, cone);
+      checkpoints_.replay(frames, cone, band_.states(), [&](Range block, Range visited) {
+        advance<true>(scores, block, visited, cone);
+      });
       for (int64_t t = frames.last - 1; t >= frames.first; --t) {
         const int64_t pair = state / 2, v = pair / lanes<double>, lane = pair % lanes<double>;
-        const Moves& moved = moves_[(t - frames.first) * moves_pitch_ + v - cone.at(t).first];
+        const Moves& moved = *moves_at(t, v, cone);
         const bool is_label = state % 2;
         path[t] = static_cast<int32_t>(is_label ? transcript_.class_of(pair) : scores.blank);
         if (!is_label) {
@@ -152,7 +194,9 @@ class Viterbi {
   RowSummary<Real>* const rows_;
   Doubles* const picked_;
   Moves* const moves_;
-  Best* const bests_;
+  Range replayed_{};  // the frames of moves_
+  Band<double, Best> band_;
+  Checkpoints<double, Best> checkpoints_;
 };
 
 inline size_t alignment_scratch_bytes(const Task& task) {

@@ -36,6 +36,7 @@ struct Workspace {
   std::vector<unsigned char> bytes;
   explicit Workspace(size_t size) : bytes(size + 1, 0xff) {}
   void* start() { return bytes.data() + 1; }
+  size_t written() const { return bytes.size() - std::count(bytes.begin(), bytes.end(), 0xff); }
 };
 
 template <class Real, class Measure, class Compute>
@@ -69,6 +70,8 @@ struct Call {
   ctc_op_context context{};
   ctc_op_loss_results results{};
   Answer<float> answer;
+  bool counts_writes = false;
+  size_t workspace_written = 0;
 
   Call(const Problem& p, int threads, int instruction_set = CTC_OP_BEST) : answer(p) {
     batch.struct_size = sizeof batch;
@@ -100,7 +103,9 @@ struct Call {
       return status;
     Workspace workspace(context.workspace_bytes = size - missing_bytes);
     context.workspace = workspace.start();
-    return ctc_op_loss(&batch, &results, &context);
+    const ctc_op_status status = ctc_op_loss(&batch, &results, &context);
+    if (counts_writes) workspace_written = workspace.written();
+    return status;
   }
 };
 
@@ -162,6 +167,14 @@ void check_against_the_oracle(const Problem& p, double tolerance = 1e-5) {
     check_alignment(p, truth, set);
     check_half_formats(p, set);
   }
+}
+
+// The shares that are never written show, without a clock, that the band leaves states out.
+void check_that_the_band_is_narrow() {
+  const Problem sharp = trained(270, 9), flat = ragged(810, 270, 9, 1);
+  Call narrow(sharp, 1), whole(flat, 1);
+  narrow.counts_writes = whole.counts_writes = true;
+  EXPECT(!narrow.loss() && !whole.loss() && narrow.workspace_written < whole.workspace_written / 2);
 }
 
 void check_known_values() {
@@ -342,6 +355,7 @@ int main() {
   check_interruption();
   check_callers_on_many_threads();
   check_the_floating_point_mode();
+  check_that_the_band_is_narrow();
   decoding::check_all();
   for (const int classes : {2, 7, 32, 33, 301}) {
     for (const int labels : {0, 1, 15, 16, 33}) {
@@ -352,6 +366,8 @@ int main() {
   check_against_the_oracle(ragged(1100, 270, 45, 1));          // the same, with no table
   check_against_the_oracle(ragged(600, 60, 131, 1));           // halves of long rows
   check_against_the_oracle(ragged(110, 6, 10001, 2));          // streamed gradient, terms not kept
+  check_against_the_oracle(trained(370, 9));                   // a band
+  check_against_the_oracle(trained(330, 9, 50));               // a band that fails its check
   check_against_the_oracle(ragged(70, 20, 9, 3, 1e6f), 1e-2);  // the double route
   std::printf("instruction set %d\n%d passed, %d failed\n", ctc_op_best_instruction_set(), +passed,
               +failed);
