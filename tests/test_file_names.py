@@ -48,7 +48,7 @@ def test_a_bad_model_is_named(folder):
         ctc_op.LanguageModel(folder / "плохая.arpa")
 
 
-@pytest.mark.parametrize("suffix", [".srt", ".vtt", ".ctm", ".TextGrid", ".json"])
+@pytest.mark.parametrize("suffix", [".srt", ".vtt", ".ctm", ".TextGrid", ".json", ".jsonl"])
 def test_an_aligned_text_is_saved_as_utf_8(suffix, folder):
     found = ctc_op.align_text(LOGITS, "é字 ж", VOCABULARY)
     assert [(word.start, word.end) for word in found.words] == [(1, 4), (6, 7)]

@@ -16,15 +16,16 @@ from ctc_op.text.words import TextWord
 Stretches = Sequence[tuple[float, float]]
 
 LINE_WIDTH = 42  # and a cue has up to two lines
-LONGEST_CUE, LONGEST_PAUSE = 7.0, 1.5  # in seconds
+SHORTEST_CUE, LONGEST_CUE, LONGEST_PAUSE = 0.8, 7.0, 1.5  # in seconds
 
 _CLAUSE_END = re.compile(r"[,;:\u2013\u2014、\uff0c\uff1b\u060c]\W{0,4}$")
+_NEW_SPEAKER = re.compile(r"[\r\n].*\w[:\uff1a]")
 
 
 class Cue(NamedTuple):
     start: float
     end: float
-    lines: list[str]
+    text: str
 
 
 class _Unit(NamedTuple):
@@ -33,6 +34,7 @@ class _Unit(NamedTuple):
     text: str
     start: float
     end: float
+    ends_line: bool  # as the text was typed
 
 
 def make_cues(
@@ -41,6 +43,14 @@ def make_cues(
     offsets = {word.offset for word in unspoken}
     sayable = [word for word in words if word.start is not None or word.offset in offsets]
     return [cue for units in _sentences(text, sayable, untranscribed) for cue in _cut(units)]
+
+
+def hold(cues: Sequence[Cue], untranscribed: Stretches, duration: float) -> Iterator[Cue]:
+    """Keep each short cue up for SHORTEST_CUE, or until the silence after it ends."""
+    stops = sorted([*(cue.start for cue in cues), *(start for start, _ in untranscribed), duration])
+    for cue in cues:
+        stop = stops[min(bisect.bisect(stops, cue.start), len(stops) - 1)]
+        yield cue._replace(end=max(cue.end, min(cue.start + SHORTEST_CUE, stop)))
 
 
 def visible(text: str) -> str:
@@ -58,14 +68,20 @@ def _sentences(text: str, words: list[TextWord], untranscribed: Stretches) -> It
     for i, word in enumerate(words):
         if word.start is None or word.end is None:
             continue
-        sentence.append(_Unit(visible(text[cuts[i] : cuts[i + 1]]), word.start, word.end))
         following = words[i + 1] if i + 1 < len(words) else None
+        up_to_next = text[word.offset : following and following.offset]
+        typed = visible(text[cuts[i] : cuts[i + 1]])
+        sentence.append(_Unit(typed, word.start, word.end, line_breaks(up_to_next) > 0))
         if (
             following is None
             or following.start is None
             or following.start - word.end > LONGEST_PAUSE
             or bisect.bisect(gaps, word.start) != bisect.bisect(gaps, following.start)
-            or ends_sentence(text[word.offset : following.offset], following.text)
+            or ends_sentence(up_to_next, following.text)
+            or ends_sentence(
+                text[word.offset : cuts[i + 1]], following.text
+            )  # before a [direction]
+            or _NEW_SPEAKER.search(up_to_next)
         ):
             yield sentence
             sentence = []
@@ -83,25 +99,27 @@ def _cut_between(text: str, word: TextWord, following: TextWord) -> int:
 
 
 def _cut(units: list[_Unit]) -> Iterator[Cue]:
-    """Halve a sentence, at clauses and pauses if it can, until each piece fits."""
+    """Halve a sentence, at typed line breaks, clauses and pauses, until each piece fits."""
     start, end = units[0].start, units[-1].end
     ends = list(itertools.accumulate(width(unit.text) for unit in units))
     whole = _line(units)
     if len(units) == 1 or (end - start <= LONGEST_CUE and width(whole) <= LINE_WIDTH):
-        yield Cue(start, end, [whole])
+        yield Cue(start, end, whole)
         return
 
     def merit(i: int) -> float:
         pause = min(units[i].start - units[i - 1].end, 0.5)
         imbalance = abs(2 * ends[i - 1] / ends[-1] - 1)
-        return bool(_CLAUSE_END.search(units[i - 1].text)) + 2 * pause - 3 * imbalance**2
+        ends_clause = bool(_CLAUSE_END.search(units[i - 1].text))
+        return 2 * units[i - 1].ends_line + ends_clause + 2 * pause - 3 * imbalance**2
 
     cuts = sorted(range(1, len(units)), key=merit, reverse=True)
     if end - start <= LONGEST_CUE and width(whole) <= 2 * LINE_WIDTH + 1:
-        for i in cuts:
+        # Two cues that break where the text does are better than one that breaks elsewhere.
+        for i in cuts[:1] if units[cuts[0] - 1].ends_line else cuts:
             lines = [_line(units[:i]), _line(units[i:])]
             if max(map(width, lines)) <= LINE_WIDTH:
-                yield Cue(start, end, lines)
+                yield Cue(start, end, "\n".join(lines))
                 return
     yield from _cut(units[: cuts[0]])
     yield from _cut(units[cuts[0] :])

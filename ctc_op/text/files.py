@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
+    """Write a file, or leave the path as it was."""
     with _draft_of(path) as (draft, target):
         draft.write_bytes(content)
         if target.exists():
@@ -18,14 +19,14 @@ def write_whole(path: Path, content: bytes) -> None:
         draft.replace(target)
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: str | os.PathLike[str]) -> None:
     """Raise now what `write_whole` would raise later, as far as that can be known."""
     with _draft_of(path):
         pass
 
 
 @contextlib.contextmanager
-def _draft_of(path: Path) -> Iterator[tuple[Path, Path]]:
+def _draft_of(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
     """A new empty file, and beside it the one that `path` leads to."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".ctc-op-{os.urandom(8).hex()}")

@@ -8,9 +8,12 @@ from collections.abc import Iterable, Iterator
 
 from ctc_op.text.cues import Cue
 
-# SubRip has no escapes. An invisible word joiner, put after these, keeps players from reading a
-# tag, an override, a line break or a cue's times.
-_SRT_MARKUP = re.compile(r"<(?=\s*/?[A-Za-z][^<>]*>)|\{(?=\\|[A-Za-z]:)|\\(?=[Nnh])|\d\s*--(?=>)")
+# An invisible word joiner, put after these, keeps parsers from reading a cue's times in its text.
+_TIME = re.compile(r"\d:(?=\d+[.,]\d)|\d\s*--(?=>)")
+# SubRip has no escapes, so the joiner must also break up its tags, and the likes of \N. Players
+# hide whatever stands in braces, joiner or not, so those are written in their full-width forms.
+_SRT_MARKUP = re.compile(r"<(?=[^<>]*>)|\\(?=[Nnh])")
+_WIDE_BRACES = str.maketrans("{}", "\uff5b\uff5d")
 
 
 def clock(seconds: float, point: str = ".") -> str:
@@ -18,17 +21,21 @@ def clock(seconds: float, point: str = ".") -> str:
     return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{point}{thousandths:03}"
 
 
-def srt(cues: Iterable[Cue]) -> Iterator[str]:
+def escape(text: str, extension: str) -> str:
+    """What a .srt or .vtt file must hold for a player to show `text`."""
+    text = _TIME.sub("\\g<0>\u2060", text)
+    if extension == ".vtt":
+        return html.escape(text, quote=False)
+    return _SRT_MARKUP.sub("\\g<0>\u2060", text).translate(_WIDE_BRACES)
+
+
+def lay_out(cues: Iterable[Cue], extension: str) -> Iterator[str]:
+    """The lines of a .srt or .vtt file. The cues' text is already escaped."""
+    point = "." if extension == ".vtt" else ","
+    if extension == ".vtt":
+        yield "WEBVTT\n"
     for number, cue in enumerate(cues, 1):
-        yield str(number)
-        yield f"{clock(cue.start, ',')} --> {clock(cue.end, ',')}"
-        yield _SRT_MARKUP.sub("\\g<0>\u2060", "\n".join(cue.lines))
-        yield ""
-
-
-def vtt(cues: Iterable[Cue]) -> Iterator[str]:
-    yield "WEBVTT\n"
-    for cue in cues:
-        yield f"{clock(cue.start)} --> {clock(cue.end)}"
-        yield html.escape("\n".join(cue.lines), quote=False)
-        yield ""
+        if extension == ".srt":
+            yield str(number)
+        yield f"{clock(cue.start, point)} --> {clock(cue.end, point)}"
+        yield f"{cue.text}\n"

@@ -1,4 +1,4 @@
-"""Files that list each word with its times. In each, the user's text stays text."""
+"""Files that list each word or line with its times. In each, the user's text stays text."""
 
 from __future__ import annotations
 
@@ -7,14 +7,25 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ctc_op.text.cues import Stretches, visible
-from ctc_op.text.words import TextWord, spoken
+from ctc_op.text.letters import is_silent
+from ctc_op.text.words import TextLine, TextWord, spoken
 
 
 def ctm(name: str, words: Sequence[TextWord]) -> Iterator[str]:
     recording = re.sub(r"\s|^;", "_", name)  # Spaces separate fields, and ;; starts a comment.
     for start, end, word in spoken(words):
-        times = f"{start:.3f} {end - start:.3f}"
-        yield f"{recording} 1 {times} {visible(word.text)} {word.confidence:.3f}"
+        typed = visible(word.text)  # A scorer would count its punctuation as an error.
+        bare = typed.strip("".join(filter(is_silent, typed))) or typed
+        yield f"{recording} 1 {start:.3f} {end - start:.3f} {bare} {word.confidence:.3f}"
+
+
+def manifest(audio: str, lines: Sequence[TextLine]) -> Iterator[str]:
+    """A training set in JSON Lines, with NeMo's keys."""
+    for text, start, end, confidence in lines:
+        if start is not None and end is not None:
+            span = {"offset": round(start, 6), "duration": round(end - start, 6)}
+            row = {"audio_filepath": audio, **span, "text": text, "confidence": confidence}
+            yield json.dumps(row, ensure_ascii=False)
 
 
 def text_grid(

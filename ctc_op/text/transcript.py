@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from ctc_op._warnings import warn
 from ctc_op.text import subtitles, tables
-from ctc_op.text.cues import make_cues
+from ctc_op.text.cues import hold, make_cues
 from ctc_op.text.files import write_whole
 from ctc_op.text.sentences import typed_lines
 from ctc_op.text.words import TextLine, TextWord, spoken
 
-FORMATS = (".srt", ".vtt", ".ctm", ".TextGrid", ".json")
+FORMATS = (".srt", ".vtt", ".ctm", ".TextGrid", ".json", ".jsonl")
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,6 +35,7 @@ class TextAlignment:
         frame_seconds: how long a frame lasts, or None if the times are in frames.
         path: from `align_text`, the class of the text's label in each frame, or else the blank.
         line_confidences: those of `lines`. Without them a line has that of its least sure word.
+        audio: the recording's path, if it is known. A .jsonl file names it in each row.
     """
 
     text: str
@@ -45,6 +46,7 @@ class TextAlignment:
     frame_seconds: float | None = field(default=1.0, compare=False)
     path: NDArray[Any] | None = field(default=None, compare=False)
     line_confidences: Sequence[float] = field(default=(), compare=False)
+    audio: str | None = field(default=None, compare=False)
 
     @functools.cached_property
     def lines(self) -> list[TextLine]:
@@ -62,7 +64,7 @@ class TextAlignment:
         return lines
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .srt, .vtt, .ctm, .TextGrid or .json file. If that fails, `path` is untouched."""
+        """Write a .srt, .vtt, .ctm, .TextGrid, .json or .jsonl file, whole or not at all."""
         path = Path(path)
         if self.frame_seconds is None and format_of(path) != ".json":
             warn(f"{path} takes each frame for a second: pass frame_seconds, 0.02 for wav2vec2")
@@ -72,11 +74,14 @@ class TextAlignment:
         match format_of(path):
             case ".srt" | ".vtt" as extension:
                 cues = make_cues(self.text, self.words, self.unspoken, self.untranscribed)
-                return subtitles.srt(cues) if extension == ".srt" else subtitles.vtt(cues)
+                cues = [cue._replace(text=subtitles.escape(cue.text, extension)) for cue in cues]
+                return subtitles.lay_out(hold(cues, self.untranscribed, self.duration), extension)
             case ".ctm":
                 return tables.ctm(path.stem, self.words)
             case ".TextGrid":
                 return tables.text_grid(self.words, self.untranscribed, self.duration)
+            case ".jsonl":
+                return tables.manifest(self.audio or f"{path.stem}.wav", self.lines)
             case _:
                 return tables.as_json(self.text, self.words, self.untranscribed, self.duration)
 

@@ -4,6 +4,7 @@ import csv
 import html
 import json
 import os
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ import srt
 import webvtt
 from praatio import textgrid
 
-from ctc_op import align_text
+from ctc_op import TextAlignment, TextWord, align_text
 from ctc_op.text.transcript import FORMATS
 from tests.text.test_align import LETTERS, said
 
@@ -42,14 +43,41 @@ def test_srt_holds_the_typed_text(awkward, tmp_path):
     first, second = cues(awkward, tmp_path)
     assert [first.content, second.content] == AWKWARD_CUES
     assert (first.index, first.start.total_seconds()) == (1, pytest.approx(0.36))
-    assert second.end.total_seconds() == pytest.approx(awkward.words[-1].end)
+    assert first.end.total_seconds() == pytest.approx(timed(awkward)[-3].end)
 
 
-@pytest.mark.parametrize("markup", ["<b>", "</b>", "{\\b}", "\\N", "0:0:1,0 --> 0:0:2,0"])
-def test_srt_keeps_players_from_reading_markup(markup, tmp_path):
-    (cue,) = cues(aligned("SAY|B|NOW", f"say {markup} now"), tmp_path)
-    assert markup not in cue.content
-    assert cue.content.replace("\u2060", "") == f"say {markup} now"
+@pytest.mark.parametrize("extension", [".srt", ".vtt"])
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<b>",
+        "</b>",
+        "<3>",
+        "{\\b}",
+        "{maybe}",
+        "\\N",
+        "0:0:1,0 --> 0:0:2,0",
+        "00:01.000 or 00:02.000",
+    ],
+)
+def test_players_show_text_that_looks_like_markup(markup, extension, tmp_path):
+    av, pysubs2 = pytest.importorskip("av"), pytest.importorskip("pysubs2")
+    path, text = tmp_path / f"a{extension}", f"say {markup} now"
+    words = [TextWord(text, 0, 1.0, 2.0, 1.0)]
+    TextAlignment(text, words, [], [], 3.0).save(path)
+
+    def shown(text):
+        return unicodedata.normalize("NFKC", text).replace("\u2060", "")
+
+    [event] = pysubs2.load(str(path))
+    assert (event.start, event.end) == (1000, 2000)
+    if extension == ".vtt":  # pysubs2 knows neither its escapes, nor that its braces are text.
+        assert shown(html.unescape(event.text)) == text
+        return
+    assert shown(event.plaintext) == text
+    with av.open(path) as container:
+        [[in_ffmpeg]] = filter(None, (packet.decode() for packet in container.demux()))
+    assert shown(in_ffmpeg.dialogue.decode()) == text
 
 
 def test_vtt_holds_the_typed_text(awkward, tmp_path):
@@ -64,12 +92,33 @@ def test_ctm_has_six_fields_for_each_spoken_word(awkward, tmp_path):
     awkward.save(tmp_path / "my talk.ctm")
     lines = (tmp_path / "my talk.ctm").read_text("utf-8").splitlines()
     rows = csv.reader(lines, delimiter=" ", quoting=csv.QUOTE_NONE)
-    for (name, channel, start, length, text, confidence), word in zip(
-        rows, timed(awkward), strict=True
+    bare = ["He", "said", "café", "x", "y", "&", "z", "&lt", "Then", "1842"]
+    for (name, channel, start, length, text, confidence), word, expected in zip(
+        rows, timed(awkward), bare, strict=True
     ):
-        assert (name, channel, text) == ("my_talk", "1", word.text)
+        assert (name, channel, text) == ("my_talk", "1", expected)
         numbers = float(start), float(start) + float(length), float(confidence)
         assert numbers == pytest.approx(word[2:], abs=1e-3)
+
+
+def test_ctm_keeps_the_punctuation_inside_a_word_and_the_marks_at_its_end(tmp_path):
+    typed = ["“It's,”", "(ill-disposed).", "50%!", "नमस्ते।"]
+    words = [TextWord(text, 0, 1.0, 2.0, 1.0) for text in typed]
+    TextAlignment("", words, [], [], 3.0).save(tmp_path / "a.ctm")
+    saved = (tmp_path / "a.ctm").read_text("utf-8").split()[4::6]
+    assert saved == ["It's", "ill-disposed", "50%", "नमस्ते"]
+
+
+def test_jsonl_has_a_row_for_each_spoken_line(tmp_path):
+    found = aligned("ONE|TWO|SIX", ' One "two"\r\n\r\nNobody said that.\nsix')
+    found.save(tmp_path / "talk.jsonl")
+    rows = list(map(json.loads, (tmp_path / "talk.jsonl").read_bytes().splitlines()))
+    confidences = [row.pop("confidence") for row in rows]
+    assert confidences == [line.confidence for line in found.lines[::2]]
+    assert rows == [
+        {"audio_filepath": "talk.wav", "offset": 0, "duration": 0.26, "text": 'One "two"'},
+        {"audio_filepath": "talk.wav", "offset": 0.32, "duration": 0.1, "text": "six"},
+    ]
 
 
 def test_a_text_grid_has_tiers_that_cover_the_recording(awkward, tmp_path):
@@ -107,10 +156,37 @@ def test_json_holds_everything(awkward, tmp_path):
         ("ONE|TWO", "one\nnever uttered two", ["one", "two"]),
         ("ONE|AND|THEN|TWO", "one two", ["one", "two"]),
         ("ONE" + "_" * 50 + "TWO|SIX", "one two\nsix", ["one", "two six"]),
+        ("ONE|TWO|SIX", "AL: one two\nBO: six", ["AL: one two", "BO: six"]),
+        ("ONE|TWO", "One. [laughs] Two.", ["One.", "[laughs] Two."]),
     ],
 )
 def test_cues_end_with_sentences_and_breaks_in_the_speech(spoken, text, expected, tmp_path):
     assert [cue.content for cue in cues(aligned(spoken, text), tmp_path)] == expected
+
+
+@pytest.mark.parametrize(
+    ("spoken", "text", "end"),
+    [
+        ("NO" + "_" * 40 + "YES", "No. Yes.", 0.8),
+        ("NO" + "_" * 8 + "YES" + "_" * 40, "No. Yes.", 0.4),
+        ("NO" + "_" * 8 + "WHAT|IS|THAT|THEN" + "_" * 40, "No.", 0.4),
+        ("NO" + "_" * 8, "No.", 0.4),
+    ],
+    ids=["silence", "next cue", "other speech", "the end"],
+)
+def test_a_short_cue_stays_up_as_far_as_the_silence_allows(spoken, text, end, tmp_path):
+    assert cues(aligned(spoken, text), tmp_path)[0].end.total_seconds() == end
+
+
+def test_cues_break_where_the_text_does(tmp_path):
+    def read(text):
+        spoken = "|".join(text.upper().replace(",", "").split())
+        return [cue.content for cue in cues(aligned(spoken, text), tmp_path)]
+
+    verse = "we sailed away\nfar out, on the wide and windy sea"
+    assert read(verse) == [verse]
+    long_line = "we sailed away far out on the wide and windy sea at dawn"
+    assert read(f"{long_line}\nand then we came back")[1:] == ["and then we came back"]
 
 
 @pytest.mark.parametrize("frame_seconds", [0.02, 0.2])
