@@ -12,8 +12,10 @@ from ctc_op._core.paths import label_occupancies
 from ctc_op._core.views import view_of
 from ctc_op._pairing import batch_for
 from ctc_op.alignment import Alignment, forced_align
+from ctc_op.text.cues import visible
+from ctc_op.text.transcript import TextAlignment
 from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
-from ctc_op.text.words import seconds_per_frame
+from ctc_op.text.words import seconds_per_frame, spoken
 
 try:
     from matplotlib import pyplot
@@ -23,10 +25,11 @@ except ImportError as error:
         "ctc_op.plot needs matplotlib: install ctc-op with its [plot] extra"
     ) from error
 
-__all__ = ["alignment"]
+__all__ = ["alignment", "text_alignment"]
 
 _MOST_CELLS = 10_000_000
 _MOST_TICKS = 40
+_MOST_FRAMES_OF_A_TEXT = 3000  # a minute of wav2vec2's
 _PATH_COLOUR = "#d55e00"
 
 
@@ -61,28 +64,69 @@ def alignment(
         blank = batch_for(tokens, as_scores(logits)).options.blank if tokens and is_whole else 0
     best = forced_align(scores, labels, blank=blank, from_logits=from_logits)
     assert isinstance(best, Alignment)
-    frames, count = len(scores), len(best.spans)
-    if count == 0:
-        raise ValueError("there is nothing to draw: the utterance has no labels or no valid path")
-    if frames * count > _MOST_CELLS:
-        raise ValueError(f"{frames} frames by {count} labels is too much for one picture")
-    ticks = _ticks(best, tokens)
+    occupancy = _occupancy(scores, best, blank, from_logits)
+    return _draw(occupancy, best, _ticks(best, tokens), frame_seconds, ax)
+
+
+def text_alignment(
+    logits: ArrayLike, found: TextAlignment, *, blank: int = 0, ax: Axes | None = None
+) -> Axes:
+    """Draw what `align_text` found in these logits, marked by words, with speech that the text
+    leaves out in grey. Of a long recording it draws 3,000 frames, from about the first word.
+    """
+    scores, step = as_numbers(as_scores(logits)), seconds_per_frame(found.frame_seconds)
+    if found.path is None or scores.shape[:-1] != found.path.shape:
+        raise ValueError("found must be what align_text gave for these logits")
+    is_long = len(scores) > _MOST_FRAMES_OF_A_TEXT
+    first = int(np.argmax(found.path != blank)) // 500 * 500 if is_long else 0
+    scores, path = (x[first : first + _MOST_FRAMES_OF_A_TEXT] for x in (scores, found.path))
+    best = Alignment(path, 0.0, np.zeros(len(path)), blank)
+    starts = [span.start for span in best.spans]
+
+    # Outside the words only the blank is possible, so that other speech draws no label to itself.
+    masked, ticks = np.full(scores.shape, -np.inf), {}
+    masked[:, blank] = 0
+    for start, end, word in spoken(found.words):
+        frames = slice(*(max(0, round(time / step) - first) for time in (start, end)))
+        if (path[frames] != blank).any():
+            masked[frames] = scores[frames]
+            ticks[int(np.searchsorted(starts, frames.start))] = visible(word.text)
+    ax = _draw(_occupancy(masked, best, blank, True), best, ticks, found.frame_seconds, ax, first)
+    shown = ax.get_xlim()
+    gaps = [gap for gap in found.untranscribed if shown[0] < gap[1] and gap[0] < shown[1]]
+    for i, gap in enumerate(gaps):
+        ax.axvspan(*gap, color="0.5", alpha=0.2, lw=0, label=None if i else "untranscribed")
+    ax.set_xlim(shown)
+    ax.legend(loc="upper right", frameon=False)
+    return ax
+
+
+def _draw(
+    occupancy: Array,
+    best: Alignment,
+    ticks: dict[int, str],
+    frame_seconds: float | None,
+    ax: Axes | None,
+    first_frame: int = 0,
+) -> Axes:
+    count, frames = occupancy.shape
+    ticks = dict(list(ticks.items())[:: -(-len(ticks) // _MOST_TICKS)])
     step = seconds_per_frame(frame_seconds)
 
     if ax is None:
         size = min(12, 7 + frames / 80), min(9, 2.2 + max(0.2 * len(ticks), 0.055 * count))
         _, ax = pyplot.subplots(figsize=size, layout="constrained")
     image = ax.imshow(
-        _occupancy(scores, best, blank, from_logits),
+        occupancy,
         cmap="Blues",
         vmin=0,
         vmax=1,
         aspect="auto",
         origin="upper",
         interpolation="nearest" if frames <= 1000 else "antialiased",
-        extent=(0, frames * step, count - 0.5, -0.5),
+        extent=(first_frame * step, (first_frame + frames) * step, count - 0.5, -0.5),
     )
-    times = step * np.ravel([(span.start, span.end) for span in best.spans])
+    times = step * (first_frame + np.ravel([(span.start, span.end) for span in best.spans]))
     width = 1.5 if count <= _MOST_TICKS else 0.7
     ax.plot(times, np.repeat(range(count), 2), color=_PATH_COLOUR, lw=width, label="best path")
     ax.set_yticks(list(ticks), list(ticks.values()), parse_math=False)
@@ -95,7 +139,12 @@ def alignment(
 
 def _occupancy(scores: Array, best: Alignment, blank: int, from_logits: bool) -> Array:
     """[L, T]."""
-    labels = [span.label for span in best.spans]
+    if not (labels := [span.label for span in best.spans]):
+        raise ValueError("there is nothing to draw: the utterance has no labels or no valid path")
+    if len(scores) * len(labels) > _MOST_CELLS:
+        raise ValueError(
+            f"{len(scores)} frames by {len(labels)} labels is too much for one picture"
+        )
     options = make_options(blank=blank, from_logits=from_logits)
     return label_occupancies(make_batch(view_of(as_scores(scores)), labels, None, None, options)).T
 
@@ -110,4 +159,4 @@ def _ticks(best: Alignment, tokens: Vocabulary | None) -> dict[int, str]:
         ticks = {row: tokens.token(span.label) for row, span in enumerate(spans)}
         if len(spans) > _MOST_TICKS and len(words) > 1:
             ticks = {rows[0]: text for text, rows in words}
-    return dict(list(ticks.items())[:: -(-len(ticks) // _MOST_TICKS)])
+    return ticks

@@ -6,6 +6,7 @@ from matplotlib import pyplot
 import ctc_op
 from ctc_op import plot, reference
 from tests.contract import an_alignment
+from tests.text.test_align import LETTERS, said
 
 matplotlib.use("agg")
 
@@ -46,6 +47,25 @@ def test_a_long_transcript_is_marked_by_words_that_do_not_collide(rng):
     ticks = ax.get_yticklabels()
     assert [tick.get_text() for tick in ticks] == ["noon"] * 30
     assert not ticks[0].get_window_extent().overlaps(ticks[1].get_window_extent())
+
+
+@pytest.mark.parametrize("silence", [0, 2000])
+def test_a_text_is_drawn_on_its_own_path_and_other_speech_is_grey(silence):
+    logits = said("_" * silence + "FIRST|WHAT|IS|THAT|THEN|SECOND", LETTERS)
+    found = ctc_op.align_text(logits, "First. Second.", LETTERS, frame_seconds=0.02)
+    ax = plot.text_alignment(logits, found)
+    ax.figure.canvas.draw()
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["First.", "Second."]
+    assert list(ax.get_yticks()) == [0, 5]
+    times = ax.lines[0].get_xdata()
+    assert times[[0, 9]] == pytest.approx(found.words[0][2:4])
+    [grey] = ax.patches
+    assert (grey.get_x(), grey.get_x() + grey.get_width()) == pytest.approx(found.untranscribed[0])
+    first = round(ax.get_xlim()[0] / 0.02)
+    shaded = first + ax.images[0].get_array().argmax(axis=1)
+    np.testing.assert_array_equal(shaded, np.flatnonzero(found.path))
+    with pytest.raises(ValueError, match="for these logits"):
+        plot.text_alignment(logits[1:], found)
 
 
 def test_it_draws_into_given_axes():
