@@ -2,12 +2,12 @@
 
     python examples/align.py speech.wav said.txt --picture alignment.png
 
-This is `ctc-op align`, with a picture by default.
+This is `python -m ctc_op align`, with a picture by default.
 """
 
+import runpy
 import sys
 
-from ctc_op._cli import main
-
 if __name__ == "__main__":
-    sys.exit(main(["align", "--picture", "alignment.png", *sys.argv[1:]]))
+    sys.argv[1:1] = ["align", "--picture", "alignment.png"]
+    runpy.run_module("ctc_op", run_name="__main__")

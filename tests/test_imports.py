@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import ctc_op
-from tests.programs import require, run_python
+from tests.programs import ROOT, require, run_python
 
 PACKAGE = Path(ctc_op.__file__).parent
 FRAMEWORKS = ("torch", "jax", "paddle")
@@ -19,9 +19,7 @@ ALLOWED = {
     "__init__": {"_core", "_released", "alignment", "decoding", "functional", "op", "reference"}
     | {"text", "transformers", "warpctc"},
     "__main__": {"_cli"},
-    "_cli": {"__init__", "_core", "alignment", "decoding", "graph", "installation", "op", "plot"}
-    | {"reference", "speech", "text", "transformers"}
-    | {"bs4", "matplotlib", "scipy", "soundfile", "torch*", "tqdm", "transformers*"},
+    "_cli": {"__init__", "installation", "plot", "speech", "matplotlib", "transformers*"},
     "_core": {"_warnings", "_cffi_backend"},
     "_pairing": {"_core", "text"},
     "_released": {"alignment", "decoding", "text"},
@@ -80,6 +78,20 @@ def test_each_part_imports_only_what_it_may(module):
     part = part_of(module)
     allowed = ALLOWED[part] | {part, "numpy", "typing_extensions"}  # the last for type checkers
     assert {part_of(name) for name in imports(MODULES[module])} - allowed == set()
+
+
+@pytest.mark.parametrize(
+    "path",
+    [*PACKAGE.glob("_cli/*.py"), *ROOT.glob("examples/**/*.py")],
+    ids=lambda path: f"{path.parent.name}/{path.name}",
+)
+def test_the_command_and_the_examples_use_only_public_names(path):
+    public = {"graph", "installation", "plot", "speech", "torch", "transformers", "warpctc"}
+    modules = {"ctc_op", *(f"ctc_op.{name}" for name in public)}
+    ours = {name for name in imports(path) if name.startswith("ctc_op")}
+    own = {name for name in MODULES if path.parent.name == part_of(name) == "_cli"}
+    assert ours - own <= modules
+    assert not re.search(r"[\w)]\._[a-z](?!li\b)", path.read_text().replace("self._", ""))
 
 
 def test_there_is_no_circle():

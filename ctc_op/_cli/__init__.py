@@ -10,92 +10,68 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from ctc_op._cli.check import report
-from ctc_op._cli.outputs import say, show_warning
-from ctc_op.text.transcript import FORMATS
+from ctc_op import TextAlignment, installation, speech
+from ctc_op._cli import commands
+from ctc_op._cli.printing import say, say_error
 
-DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
-_SPEECH_EXTRA = ("bs4", "scipy", "soundfile", "torch", "tqdm", "transformers")
+_SPEECH_EXTRA = ("av", "charset_normalizer", "srt", "torch", "tqdm", "transformers", "webvtt")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
-    if args.command is None:
-        return report()
+    if args.command in (None, "check"):
+        return installation.report()
     needed = [*_SPEECH_EXTRA, *(["matplotlib"] if getattr(args, "picture", None) else [])]
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
-        return _fail(
-            f"`ctc-op {args.command}` needs the speech extra ({', '.join(missing)} not found). "
-            "Install it with: pip install 'ctc-op[speech]'"
+        say(
+            f"error: `ctc-op {args.command}` needs the speech extra ({', '.join(missing)} not "
+            "found). Install it with: pip install 'ctc-op[speech]'"
         )
+        return 1
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a console without Unicode
     try:
-        command = importlib.import_module(f"{__name__}.{args.command}")
         with warnings.catch_warnings():
-            warnings.showwarning = show_warning
-            command.run(args)
-        sys.stdout.flush()
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            return 0 if getattr(commands, args.command)(args) else 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # Python would try to flush again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except ValueError as error:
-        return _fail(str(error))
-    return 0
-
-
-def _fail(message: str) -> int:
-    say(f"error: {message}")
+    except (OSError, ValueError) as error:
+        say_error(error)
     return 1
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "ctc-op",
-        description="With no command, say what is installed and check each device.",
-    )
-    commands = parser.add_subparsers(dest="command")
+    file: dict[str, Any] = {"type": Path, "metavar": "FILE"}
+    number: dict[str, Any] = {"type": float, "metavar": "X"}
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    formats = ", ".join(TextAlignment.EXTENSIONS)
 
-    def add(name: str, summary: str) -> argparse.ArgumentParser:
-        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
-        command.add_argument("audio", type=Path, help="WAV, FLAC, Ogg or MP3, at any sample rate")
-        command.add_argument(
-            "-o",
-            "--output",
-            type=Path,
-            action="append",
-            default=[],
-            metavar="FILE",
-            help=f"write this instead of printing: {', '.join(FORMATS)}; may be repeated",
-        )
-        command.add_argument(
-            "--model",
-            default=DEFAULT_MODEL,
-            help="a CTC model of the wav2vec2 family, as a name on Hugging Face or a folder "
-            "(default: %(default)s)",
-        )
-        command.add_argument("--device", help="as PyTorch names it (default: a GPU, or else cpu)")
-        return command
+    parser = argparse.ArgumentParser("ctc-op", description="With no command, it runs check.")
+    parsers = parser.add_subparsers(dest="command")
+    parsers.add_parser("check", help="say what is installed, and check each device")
 
-    align = add("align", "find when each word of a text is said")
-    align.add_argument("text", type=Path, help="a file of what is said, more or less")
-    align.add_argument("--encoding", help="of the text, if it is not Unicode, such as mac-roman")
-    align.add_argument(
-        "--picture", type=Path, metavar="FILE", help="draw it, as .png, .svg or .pdf"
-    )
+    common = argparse.ArgumentParser(add_help=False)
+    add = common.add_argument
+    add("audio", type=Path, help="a recording or a video, in any usual format")
+    add("-o", "--output", **file, **repeated, help=f"write {formats}; may be repeated")
+    add("--model", default=speech.DEFAULT_MODEL, help="on Hugging Face, or a folder (%(default)s)")
+    add("--device", help="as PyTorch names it (default: a GPU, or else cpu)")
+    add("--encoding", help="of the text or lexicon, if it is not Unicode, such as mac-roman")
 
-    transcribe = add("transcribe", "write down what is said")
-    transcribe.add_argument("--lm", type=Path, metavar="FILE", help="an n-gram language model")
-    transcribe.add_argument(
-        "--hotword",
-        action="append",
-        default=[],
-        metavar="WORD",
-        help="a word or phrase to favour; may be repeated",
-    )
+    add = parsers.add_parser("align", parents=[common], help="time a text's words").add_argument
+    add("text", type=Path, help="a file of what is said, more or less; or .srt or .vtt to re-time")
+    add("--all-spoken", action="store_true", help="time every word, however badly it is heard")
+    add("--picture", **file, help="draw it, as .png, .svg or .pdf")
+
+    add = parsers.add_parser("transcribe", parents=[common], help="write what is said").add_argument
+    add("--lm", **file, help="an n-gram language model")
+    add("--lm-weight", **number, help="how much the language model counts")
+    add("--word-bonus", **number, help="what each word earns")
+    add("--lexicon", **file, help="the only words that may be written")
+    add("--hotword", **repeated, metavar="WORD", help="a word or phrase to favour; may be repeated")
     return parser

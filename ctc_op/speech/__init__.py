@@ -4,9 +4,21 @@ The extra's libraries are imported where they are used. So `ctc-op --help` works
 a bad file is refused before PyTorch has taken its seconds to load.
 """
 
-from ctc_op.speech.audio import SAMPLE_RATE, read_audio
-from ctc_op.speech.typed import read_text
+from ctc_op.speech.audio import SAMPLE_RATE, Audio, read_audio
+from ctc_op.speech.recogniser import DEFAULT_MODEL, Recogniser
+from ctc_op.speech.retiming import Subtitles
+from ctc_op.speech.typed import read_text, spell
+from ctc_op.text.files import check_writable, write_whole
 
-DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
-
-__all__ = ["DEFAULT_MODEL", "SAMPLE_RATE", "read_audio", "read_text"]
+__all__ = [
+    "DEFAULT_MODEL",
+    "SAMPLE_RATE",
+    "Audio",
+    "Recogniser",
+    "Subtitles",
+    "check_writable",
+    "read_audio",
+    "read_text",
+    "spell",
+    "write_whole",
+]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctc_op._core.arrays import Array
-from ctc_op._core.diagnostics import warn
+from ctc_op._warnings import warn
 
 if TYPE_CHECKING:
     import av
@@ -32,26 +32,33 @@ def read_audio(audio: Audio, rate: int = SAMPLE_RATE) -> Array:
     `audio` is a path, or `(samples, their_rate)`. Silence stands for the time before a sound track
     starts, and for any that is missing inside it, so that times are those of a player.
     """
-    import av
-
     if isinstance(audio, (str, os.PathLike)):
-        name, frames = os.fspath(audio), _frames_of_file(os.fspath(audio))
+        name = os.fspath(audio)
+        sound = _resample(_frames_of_file(name), rate)
     elif isinstance(audio, tuple) and len(audio) == 2 and np.ndim(audio[1]) == 0:
-        name, frames = "audio", _frames_of_samples(np.asarray(audio[0]), int(audio[1]))
+        name, sound = "audio", np.asarray(audio[0])
+        if sound.ndim != 1 or sound.dtype != np.float32 or audio[1] != rate:
+            sound = _resample(_frames_of_samples(sound, int(audio[1])), rate)
     else:
         raise TypeError("audio must be a path, or a pair of the samples and their rate")
+    if len(sound) < rate // 10:
+        raise ValueError(f"{name} holds less than 0.1 s of sound")
+    if not np.isfinite([sound.min(), sound.max()]).all():
+        raise ValueError(f"{name} has samples that are NaN or infinite")
+    return sound
+
+
+@np.errstate(invalid="ignore")
+def _resample(frames: Iterator[av.AudioFrame], rate: int) -> Array:
+    import av
+
     sound = array.array("f")  # It grows in place, where joining blocks would take twice the memory.
     # A broadcast can change its format on the way, and a resampler takes only one.
     for _, alike in itertools.groupby(frames, lambda f: (f.format.name, f.layout.name, f.rate)):
         resampler = av.AudioResampler("flt", rate=rate, frame_size=_BLOCK)
         for frame in itertools.chain(alike, [None]):
             for block in resampler.resample(frame):
-                channels = block.to_ndarray().reshape(block.samples, -1)
-                if not np.isfinite(channels).all():
-                    raise ValueError(f"{name} has samples that are NaN or infinite")
-                sound.frombytes(channels.mean(axis=1).tobytes())
-    if len(sound) < rate // 10:
-        raise ValueError(f"{name} holds less than 0.1 s of sound")
+                sound.frombytes(block.to_ndarray().reshape(block.samples, -1).mean(1).tobytes())
     return np.frombuffer(sound, np.float32)
 
 
@@ -104,7 +111,7 @@ def _decode(container: av.container.InputContainer, path: str) -> Iterator[av.Au
             reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
         if packet.stream is not track:
             continue
-        is_damaged |= packet.is_corrupt and container.size > 0  # A pipe ends where it likes.
+        is_damaged |= packet.is_corrupt and os.path.isfile(path)  # A pipe need state no length.
         try:
             frames = track.decode(packet)
         except av.FFmpegError:
@@ -118,4 +125,4 @@ def _decode(container: av.container.InputContainer, path: str) -> Iterator[av.Au
             heard += frame.samples / frame.rate
             yield frame
     if is_damaged or max(reached, heard) < stated - _SHORTEST_CUT:
-        warn(f"{path} is cut short or damaged; its sound ends at {heard:.1f} s", UserWarning)
+        warn(f"{path} is cut short or damaged; its sound ends at {heard:.1f} s")

@@ -19,8 +19,6 @@ from ctc_op.text.files import write_whole
 from ctc_op.text.sentences import typed_lines
 from ctc_op.text.words import TextLine, TextWord, spoken
 
-FORMATS = (".srt", ".vtt", ".ctm", ".TextGrid", ".json", ".jsonl")
-
 
 @dataclass(frozen=True, repr=False)
 class TextAlignment:
@@ -37,6 +35,8 @@ class TextAlignment:
         line_confidences: those of `lines`. Without them a line has that of its least sure word.
         audio: the recording's path, if it is known. A .jsonl file names it in each row.
     """
+
+    EXTENSIONS = (".srt", ".vtt", ".ctm", ".TextGrid", ".json", ".jsonl")
 
     text: str
     words: list[TextWord]
@@ -66,35 +66,29 @@ class TextAlignment:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a .srt, .vtt, .ctm, .TextGrid, .json or .jsonl file, whole or not at all."""
         path = Path(path)
-        if self.frame_seconds is None and format_of(path) != ".json":
+        content = "".join(f"{line}\n" for line in self._content(path))
+        if self.frame_seconds is None and path.suffix.lower() != ".json":
             warn(f"{path} takes each frame for a second: pass frame_seconds, 0.02 for wav2vec2")
-        write_whole(path, "".join(f"{line}\n" for line in self._content(path)).encode())
+        write_whole(path, content.encode())
 
     def _content(self, path: Path) -> Iterator[str]:
-        match format_of(path):
+        match path.suffix.lower():
             case ".srt" | ".vtt" as extension:
                 cues = make_cues(self.text, self.words, self.unspoken, self.untranscribed)
                 cues = [cue._replace(text=subtitles.escape(cue.text, extension)) for cue in cues]
                 return subtitles.lay_out(hold(cues, self.untranscribed, self.duration), extension)
             case ".ctm":
                 return tables.ctm(path.stem, self.words)
-            case ".TextGrid":
+            case ".textgrid":
                 return tables.text_grid(self.words, self.untranscribed, self.duration)
             case ".jsonl":
                 return tables.manifest(self.audio or f"{path.stem}.wav", self.lines)
-            case _:
+            case ".json":
                 return tables.as_json(self.text, self.words, self.untranscribed, self.duration)
+        raise ValueError(f"{path} must end in one of {', '.join(self.EXTENSIONS)}")
 
     def __repr__(self) -> str:
         return (
             f"TextAlignment({len(self.words)} words, {len(self.unspoken)} unspoken, "
             f"{len(self.untranscribed)} untranscribed stretches)"
         )
-
-
-def format_of(path: Path) -> str:
-    """The one of FORMATS that the path ends in, in any letter case."""
-    for extension in FORMATS:
-        if path.suffix.lower() == extension.lower():
-            return extension
-    raise ValueError(f"{path} must end in one of {', '.join(FORMATS)}")

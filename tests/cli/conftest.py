@@ -40,7 +40,7 @@ def recording(model, tmp_path, monkeypatch):
         "zero_mean_unit_var_norm",
         staticmethod(lambda values, *_, **__: values),
     )
-    monkeypatch.setattr("ctc_op._cli.DEFAULT_MODEL", model)
+    monkeypatch.setattr("ctc_op.speech.DEFAULT_MODEL", model)
     monkeypatch.chdir(tmp_path)
 
     def write(spoken=SPOKEN, confused=None):

@@ -10,6 +10,7 @@ def test_alone_it_checks_the_installation_as_the_module_does(capsys):
     assert main([]) == 0
     printed = capsys.readouterr().out
     assert "cpu check: passed" in printed
+    assert (main(["check"]), capsys.readouterr().out) == (0, printed)
     assert run(sys.executable, "-m", "ctc_op").splitlines()[:2] == printed.splitlines()[:2]
 
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ctc_op._cli.check import report
 from ctc_op._core import gpu
+from ctc_op.installation import report
 from ctc_op.transformers import make_transformer
 from ctc_op.warpctc import WarpCTC
 from tests.contract import assert_accurate, random_problem

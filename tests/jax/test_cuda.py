@@ -222,7 +222,9 @@ def test_a_device_that_fails_its_trial_warns_once_and_goes_through_the_cpu(
     assert_close([np.float32(x) for x in results[1]], expected, 1e-4)
 
 
-def test_a_device_that_was_too_full_for_its_trial_is_not_trusted(arguments, stand_in, counts, untried):
+def test_a_device_that_was_too_full_for_its_trial_is_not_trusted(
+    arguments, stand_in, counts, untried
+):
     stand_in.stand_in_run_out_of_memory(True)
     try:
         with pytest.warns(UserWarning, match="on the CPU: it had no memory for the trial"):

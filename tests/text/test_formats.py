@@ -13,7 +13,6 @@ import webvtt
 from praatio import textgrid
 
 from ctc_op import TextAlignment, TextWord, align_text
-from ctc_op.text.transcript import FORMATS
 from tests.text.test_align import LETTERS, said
 
 AWKWARD = 'He said "café" --> x < y & z &lt; "".\r\n\r\n\r\nThen \u2014 1842'
@@ -216,7 +215,7 @@ def test_times_go_past_an_hour(tmp_path):
     assert cue.start.total_seconds() == 3660.001
 
 
-@pytest.mark.parametrize("extension", FORMATS)
+@pytest.mark.parametrize("extension", TextAlignment.EXTENSIONS)
 def test_a_failed_save_leaves_the_folder_as_it_was(extension, awkward, tmp_path, monkeypatch):
     path = tmp_path / f"a{extension}"
     aligned("", "").save(path)

@@ -1,4 +1,4 @@
-"""`ctc-op` alone says what is installed, and checks each device against the reference."""
+"""What is installed, and whether each device agrees with the reference."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ import ctc_op.graph as ng
 from ctc_op._core import gpu, library
 from ctc_op.reference import ctc_ref
 from ctc_op.transformers import Transformer, make_transformer
+
+__all__ = ["report"]
 
 _FRAMES, _CLASSES = 200, 29
 
@@ -38,6 +40,7 @@ def check(transformer: Transformer) -> bool:
 
 
 def report() -> int:
+    """Print what `ctc-op` alone prints, and return its exit status."""
     print(f"ctc-op {ctc_op.__version__}")
     print(f"library: {ctc_op.library_path()}")
     print(f"instruction set: {library.instruction_set}")

@@ -1,0 +1,105 @@
+"""`ctc-op align` and `transcribe`. Whatever can be refused is, before the model runs."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import os
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from ctc_op import LanguageModel, TextAlignment, speech
+from ctc_op._cli import inputs, printing
+from ctc_op._cli.printing import say
+
+
+def align(args: Namespace) -> bool:
+    """True if some of the text was heard and every output was written."""
+    _check(args.output, TextAlignment.EXTENSIONS, [args.audio, args.text])
+    if args.picture:
+        from matplotlib.backend_bases import FigureCanvasBase
+
+        extensions = [f".{name}" for name in FigureCanvasBase.get_supported_filetypes()]
+        _check([args.picture], ["", *extensions], [args.audio, args.text])
+    text, subtitles = inputs.text_and_subtitles(args)
+    audio, model = inputs.audio_and_model(args)
+
+    found, logits = model.alignment_and_logits(audio, text, all_spoken=args.all_spoken)
+    if all(word.start is None for word in found.words):
+        raise ValueError(f"no word of {args.text} is heard in {args.audio}" + printing.hint(found))
+    is_saved = _save(found, args, subtitles)
+    if args.picture:
+        is_saved &= _draw(args.picture, found, logits, model.blank)
+    if not (args.output and is_saved):
+        result = subtitles.retimed(found) if subtitles else printing.table(found)
+        print(result, flush=True)  # so that the summary comes last
+    say("\n".join(printing.differences(found, subtitles)) + printing.hint(found))
+    return is_saved
+
+
+def transcribe(args: Namespace) -> bool:
+    """True if every output was written."""
+    _check(args.output, TextAlignment.EXTENSIONS, [args.audio, args.lm, args.lexicon])
+    lexicon = args.lexicon and inputs.lexicon(args)
+    language_model = args.lm and LanguageModel(args.lm)
+    audio, model = inputs.audio_and_model(args)
+
+    given = {k: v for k in ("lm_weight", "word_bonus") if (v := getattr(args, k)) is not None}
+    found = model.transcribe(audio, language_model, hotwords=args.hotword, lexicon=lexicon, **given)
+    is_saved = _save(found, args)
+    if not (args.output and is_saved):
+        print(found.text, flush=True)
+    if not found.words:
+        say(f"No speech was heard in {args.audio}.")
+    return is_saved
+
+
+def _check(outputs: list[Path], extensions: Sequence[str], read: list[Path | None]) -> None:
+    for path in outputs:
+        if path.suffix.lower() not in map(str.lower, extensions):
+            raise ValueError(f"{path} must end in one of {', '.join(filter(None, extensions))}")
+        speech.check_writable(path)
+        if path.exists() and any(map(path.samefile, filter(None, read))):
+            raise ValueError(f"{path} is an input, and would be overwritten")
+
+
+def _save(found: TextAlignment, args: Namespace, subtitles: speech.Subtitles | None = None) -> bool:
+    """Write each output that can be written, and say whether all were."""
+    found = dataclasses.replace(found, audio=os.path.abspath(args.audio))
+
+    def write(path: Path) -> None:
+        if subtitles and path.suffix.lower() in subtitles.EXTENSIONS:
+            subtitles.save(found, path)
+        else:
+            found.save(path)
+
+    return sum(_try(write, path) for path in args.output) == len(args.output)
+
+
+def _draw(path: Path, found: TextAlignment, logits: ArrayLike, blank: int) -> bool:
+    from matplotlib import pyplot
+
+    from ctc_op import plot
+
+    pyplot.switch_backend("agg")
+    try:
+        plot.text_alignment(logits, found, blank=blank)
+    except ValueError as error:  # such as a text of numbers, which has no labels
+        say(f"No picture: {error}")
+        return True
+    pyplot.savefig(content := io.BytesIO(), format=path.suffix[1:].lower() or "png")
+    pyplot.close()
+    return _try(lambda path: speech.write_whole(path, content.getvalue()), path)
+
+
+def _try(write: Callable[[Path], object], path: Path) -> bool:
+    try:
+        write(path)
+    except (OSError, UnicodeError) as error:  # The second is for a name that is not UTF-8.
+        printing.say_error(error)
+        return False
+    say(f"Saved {path}")
+    return True

@@ -1,0 +1,93 @@
+"""What the command tells its user."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator
+
+from ctc_op import TextAlignment, TextWord
+from ctc_op.speech import Subtitles
+
+_FASTEST_SPEECH = 25  # letters a second
+_MANY_WORDS, _LARGE_SHARE = 5, 0.05
+
+
+def say(message: str) -> None:
+    print(_without_controls(message), file=sys.stderr)
+
+
+def say_error(error: Exception) -> None:
+    if isinstance(error, OSError) and error.filename:
+        say(f"error: {error.filename}: {error.strerror}")
+    else:
+        say(f"error: {error}")
+
+
+def table(found: TextAlignment) -> str:
+    rows = [f"{'start':>8} {'end':>8}  confidence  word"]
+    for word in found.words:
+        numbers = f"{'-':>8} {'-':>8}  {'-':>10}"
+        if word.start is not None:
+            numbers = f"{word.start:8.2f} {word.end:8.2f}  {word.confidence:10.2f}"
+        rows.append(f"{numbers}  {word.text}")
+    return _without_controls("\n".join(rows))
+
+
+def differences(found: TextAlignment, subtitles: Subtitles | None) -> Iterator[str]:
+    """Where the text and the speech differ, in lines."""
+    spoken, unspoken = sum(word.start is not None for word in found.words), len(found.unspoken)
+    total = spoken + unspoken
+    yield f"{spoken} of {total} words were spoken." if unspoken else "No word was unspoken."
+    for run, _ in _unspoken_runs(found):
+        first, last = run[0].offset, run[-1].offset + len(run[-1].text)
+        if subtitles:
+            place = f"cue {1 + subtitles.cue_at(first)}"
+        else:
+            place = f"line {len(found.text[: first + 1].splitlines())}"
+        passage = " ".join(found.text[first:last].split())
+        if len(passage) > 100:
+            passage = f"{passage[:60]} ... {passage[-35:]}"
+        yield f"  unspoken, from {place}: {passage}"
+    if seconds := sum(end - start for start, end in found.untranscribed):
+        yield f"The text leaves out {seconds:.1f} s of speech."
+    else:
+        yield "No speech is untranscribed."
+    for start, end in found.untranscribed:
+        yield f"  untranscribed: {_clock(start)} to {_clock(end)}"
+
+
+def hint(found: TextAlignment) -> str:
+    """A further line that suggests --all-spoken, if words may have been misheard."""
+    with_time = sum(
+        len(run)
+        for run, seconds in _unspoken_runs(found)
+        if sum(len(word.text) for word in run) <= _FASTEST_SPEECH * seconds
+    )
+    if with_time < max(_MANY_WORDS, _LARGE_SHARE * len(found.words)):
+        return ""
+    return "\nThere was time to say many of the unspoken words. If they were, add --all-spoken."
+
+
+def _unspoken_runs(found: TextAlignment) -> Iterator[tuple[list[TextWord], float]]:
+    """Each run of unspoken words, and the seconds between the spoken ones around it."""
+    unspoken, run, reached = set(found.unspoken), [], 0.0
+    for word in found.words:
+        if word in unspoken:
+            run.append(word)
+        elif word.start is not None and word.end is not None:
+            if run:
+                yield run, word.start - reached
+            run, reached = [], word.end
+    if run:
+        yield run, found.duration - reached
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds, 3), 60)
+    return f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+
+
+def _without_controls(text: str) -> str:
+    """A terminal would obey the control characters of a user's text."""
+    return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f\ufeff]", "", text)

@@ -1,0 +1,100 @@
+"""From a recording to its logits, and on to an alignment or a transcription."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from typing import Any
+
+from ctc_op._core.arrays import Array
+from ctc_op.alignment import align_text
+from ctc_op.alignment.text import check_size
+from ctc_op.decoding import BeamDecoder, LanguageModel
+from ctc_op.speech.audio import Audio, read_audio
+from ctc_op.text.transcript import TextAlignment
+from ctc_op.text.vocabulary import Vocabulary
+
+DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
+
+
+class Recogniser:
+    """A Hugging Face CTC model of the wav2vec2 family, loaded once for any number of recordings.
+
+    Its methods take `audio` as a path, or as `(samples, their_rate)`. A pickle holds only the
+    arguments, and loads the model again where it is opened.
+
+    Args:
+        name: on Hugging Face, or a folder.
+        device: as PyTorch names it. By default a GPU if PyTorch sees one.
+        progress: whether to show a progress bar, if stderr is a terminal.
+
+    Attributes:
+        vocabulary, blank, separator, frame_seconds: what `align_text` needs beside the logits.
+    """
+
+    def __init__(
+        self,
+        name: str | os.PathLike[str] = DEFAULT_MODEL,
+        device: str | None = None,
+        progress: bool = False,
+    ) -> None:
+        from ctc_op.speech.network import Network
+
+        self._network = network = Network(os.fspath(name), device, progress)
+        self._arguments = os.path.abspath(name) if os.path.isdir(name) else name, device, progress
+        self.vocabulary = network.tokens
+        tokens = Vocabulary(network.tokens, network.delimiter, network.blank)
+        self.blank = tokens.blank_of(len(tokens))
+        self.separator = tokens.subword_mark or ("" if tokens.is_unspaced else tokens.separator)
+        self.frame_seconds = network.stride / network.rate
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._arguments
+
+    def logits(self, audio: Audio) -> Array:
+        """The model's scores, [T, A]."""
+        return self._hear(audio, "")
+
+    def align(self, audio: Audio, text: str, *, all_spoken: bool = False) -> TextAlignment:
+        """When each word of `text` is said, in seconds. See `align_text`."""
+        return self.alignment_and_logits(audio, text, all_spoken=all_spoken)[0]
+
+    def alignment_and_logits(
+        self, audio: Audio, text: str, *, all_spoken: bool = False
+    ) -> tuple[TextAlignment, Array]:
+        """What `align` and `logits` give, from one run of the model."""
+        logits = self._hear(audio, text)
+        found = align_text(
+            logits,
+            text,
+            self.vocabulary,
+            blank=self.blank,
+            separator=self.separator,
+            frame_seconds=self.frame_seconds,
+            all_spoken=all_spoken,
+        )
+        return _with_path(found, audio), logits
+
+    def transcribe(
+        self,
+        audio: Audio,
+        language_model: LanguageModel | str | os.PathLike[str] | None = None,
+        **options: Any,
+    ) -> TextAlignment:
+        """What is said, and when. The other arguments are `BeamDecoder`'s."""
+        decoder = BeamDecoder(
+            self.vocabulary, language_model, blank=self.blank, separator=self.separator, **options
+        )
+        if not (readings := decoder.decode(self.logits(audio))):
+            raise ValueError("nothing that the lexicon or the pattern allows fits the recording")
+        return _with_path(readings[0].timed(self.frame_seconds), audio)
+
+    def _hear(self, audio: Audio, text: str) -> Array:
+        samples = read_audio(audio, self._network.rate)
+        check_size(len(samples) // self._network.stride, text)
+        return self._network.hear(samples)
+
+
+def _with_path(found: TextAlignment, audio: Audio) -> TextAlignment:
+    path = None if isinstance(audio, tuple) else os.path.abspath(audio)
+    return dataclasses.replace(found, audio=path)

@@ -1,0 +1,1 @@
+from tests.cli.conftest import model, recording  # noqa: F401
