@@ -141,7 +141,7 @@ def test_greedy_decoding_merges_repeats_then_drops_blanks():
     scores[1, 4:] = np.nan
     assert greedy_decode(scores[0]).tolist() == [1, 1, 2]
     assert greedy_decode(scores[0].astype(ml_dtypes.bfloat16), blank=-1).tolist() == [1, 0, 1]
-    readings = greedy_decode(scores, [0, 4], batch_first=True)
+    readings = greedy_decode(scores, [0, 4], batch_first=True, threads=2)
     assert [reading.tolist() for reading in readings] == [[], [2, 1]]
 
 

@@ -100,3 +100,66 @@ def test_every_function_takes_what_get_vocab_gives(tokens, separator):
     axes = Figure().subplots()
     plot.alignment(logits, labels, vocabulary=given, separator=separator, ax=axes)
     assert [tick.get_text() for tick in axes.get_yticklabels()] == tokens
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("given", "classes", "blank"),
+    [
+        ("<pad> <s> </s> <unk> | a b", 7, 0),
+        ("<s> <pad> </s> <unk> | a b", 7, 0),
+        ("_ | a b", 4, 0),
+        ("| a b c d [UNK] [PAD]", 7, 6),
+        ("| a b c d [UNK] [PAD] <s> </s>", 9, 6),
+        ("| a b c d [UNK] [PAD] <s> </s>", 7, 6),
+        ("<unk> ▁a ▁b c d <blk>", 6, 5),
+        ("<unk> ▁a ▁b c d", 6, 5),
+        ("<blank> <unk> ▁a ▁b <sos/eos>", 5, 0),
+        ("a b c | _", 5, 4),
+        ("a b c |", 5, 4),
+    ],
+)
+def test_the_blank_is_worked_out(given, classes, blank):
+    assert Vocabulary(given.split()).blank_of(classes) == blank
+
+
+def test_a_blank_that_is_in_doubt_is_asked_for():
+    with pytest.raises(ValueError, match="class 2 or 3: pass blank="):
+        Vocabulary(["a", "b", "<pad>", "[PAD]"]).blank_of(4)
+    with pytest.warns(UserWarning, match="pass blank=3"):
+        assert Vocabulary(["_", "a", "b", "[PAD]"]).blank_of(4) == 0
+    with pytest.warns(UserWarning, match="no token is named as a blank"):
+        assert Vocabulary("abc").blank_of(3) == 0
+    with pytest.raises(ValueError, match="class 0 looks like the blank"):
+        ctc_op.align_text(9 * np.eye(3)[[0, 1, 0, 0, 0]], "a", "ab")
+
+
+@pytest.mark.parametrize(
+    ("tokens", "separator"),
+    [
+        (["a", "b", "|"], "|"),
+        (["a", "b", " "], " "),
+        (["a", "b", "<space>"], "<space>"),
+        (["a", "|", " ", "{", "}"], " "),
+        (["▁a", "b", "|"], "▁"),
+        (["a", "##b"], "##"),
+        (["Ġa", "b"], "Ġ"),
+        (["Ġ", "ġ", "a", " "], " "),
+    ],
+)
+def test_the_separator_is_worked_out(tokens, separator):
+    assert Vocabulary(["<pad>", *tokens]).separator == separator
+
+
+@pytest.mark.parametrize(
+    ("tokens", "text"),
+    [
+        (["▁caf", "<0xC3>", "<0xA9>"], "café"),
+        (["Ġcaf", "Ã", "©"], "café"),
+        (["▁caf", "<0xC3>", "s"], "caf\ufffds"),
+        (["Ġcaf", "©"], "caf\ufffd"),
+    ],
+)
+def test_bytes_become_text(tokens, text):
+    logits = 9 * np.eye(len(tokens) + 1)[1:]
+    assert ctc_op.BeamDecoder(["<pad>", *tokens]).decode(logits)[0].text == text

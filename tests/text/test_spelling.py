@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+import ctc_op
+from ctc_op import BeamDecoder, align_text
+from tests.text.test_align import LETTERS, said
+
+
+@pytest.mark.parametrize(
+    ("typed", "written"),
+    [
+        ("\u09dfা", "\u09dfা"),  # NFC would take these two apart.
+        ("\u09af\u09bcা", "\u09dfা"),
+        ("\u095bरा", "\u095bरा"),
+        ("Irmak İzmir", "\u0131rmak|izmir"),
+        ("\u0131rmak izmir", "IRMAK|İZMİR"),
+        ("India", "india"),
+        ("Straße", "STRAßE"),
+        ("Straße", "STRASSE"),
+        ("ΟΔΟΣ", "οδος"),
+        ("οδός", "ΟΔΟΣ"),
+        ("كَتَبَ", "كتب"),
+        ("كتب", "كَتَبَ"),
+        ("שָׁלוֹם", "שלום"),
+        ("שלום", "שָׁלוֹם"),
+        ("O\u2019Brien café Jean-Luc", "O'BRIEN|CAFE|JEAN|LUC"),
+    ],
+)
+def test_texts_and_hotwords_are_spelled_as_the_model_writes(typed, written):
+    vocabulary = ["<pad>", *sorted(set(written) | {"|"})]
+    logits = said(written, vocabulary)
+    found = align_text(logits, typed, vocabulary)
+    assert min(word.confidence for word in found.words) > 0.99
+    assert found.untranscribed == []
+    plain, hot = (BeamDecoder(vocabulary, hotwords=h).decode(logits)[0] for h in ([], [typed]))
+    assert plain.text == hot.text == written.replace("|", " ")
+    assert hot.score > plain.score + 1
+
+
+def test_a_decoding_is_saved_as_subtitles(tmp_path):
+    BeamDecoder(LETTERS).decode(said("_" * 25 + "GOOD|DAY"))[0].timed(0.02).save(tmp_path / "a.srt")
+    _, times, text = (tmp_path / "a.srt").read_text().strip().splitlines()
+    assert (times[:12], text) == ("00:00:01,000", "GOOD DAY")
+
+
+def test_saving_frames_as_seconds_is_warned_of(tmp_path):
+    with pytest.warns(UserWarning, match="pass frame_seconds"):
+        align_text(said("HI"), "hi", LETTERS).save(tmp_path / "a.srt")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda scores: ctc_op.ctc_loss(scores, [11, 12], from_logits=False),
+        lambda scores: ctc_op.forced_align(scores, [11, 12]),
+        lambda scores: align_text(scores, "hi", LETTERS),
+        lambda scores: BeamDecoder(LETTERS).decode(scores),
+    ],
+)
+def test_probabilities_passed_by_mistake_are_warned_of(call):
+    weights = np.exp(said("HI"))
+    with pytest.warns(ctc_op.UnnormalizedWarning):
+        call(weights / weights.sum(axis=1, keepdims=True))
