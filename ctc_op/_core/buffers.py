@@ -38,7 +38,10 @@ def on_gpu(array: Any, name: str = "the array") -> Buffer:
             f"{name} must be on the GPU, but {type(array).__name__} has no __cuda_array_interface__"
         )
     interface = array.__cuda_array_interface__
-    return _buffer(array, interface, np.dtype(interface["typestr"]), CUDA)
+    buffer = _buffer(array, interface, np.dtype(interface["typestr"]), CUDA)
+    if buffer.nbytes and not buffer.address:  # which the library would read as "none given"
+        raise TypeError(f"{name} is a {type(array).__name__} that has no memory of its own")
+    return buffer
 
 
 def _buffer(array: Any, interface: dict[str, Any], dtype: np.dtype[Any], device: str) -> Buffer:

@@ -6,7 +6,6 @@ capture it once a first call has loaded the kernels.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ import numpy as np
 from ctc_op._core import library, signals
 from ctc_op._core.diagnostics import error_of, failure_of, warn_unnormalized
 from ctc_op._core.inputs import Batch
-from ctc_op._core.library import INSTRUCTION_SETS, cast, ffi, lib, new
+from ctc_op._core.library import INSTRUCTION_SETS, ffi, lib
 from ctc_op._core.memory import Workspace, new_workspace, spare
 from ctc_op._core.options import Options, as_int
 from ctc_op._core.structs import struct_maker
@@ -30,9 +29,10 @@ _DTYPES = {
     "int32": lib.CTC_OP_INT32,
     "int64": lib.CTC_OP_INT64,
 }
-_DOUBLES, _ADDRESS = ffi.typeof("double[]"), ffi.typeof("uintptr_t")
 _ABSENT = View(0, (0, 0, 0), (0, 0, 0), "int32", CPU)
 _BAD_WORKSPACE, _INTERRUPTED = lib.CTC_OP_BAD_WORKSPACE, lib.CTC_OP_INTERRUPTED
+_new_batch, _new_context = struct_maker("ctc_op_batch"), struct_maker("ctc_op_context")
+_new_loss_results = struct_maker("ctc_op_loss_results")
 
 
 class Resources(NamedTuple):
@@ -46,7 +46,6 @@ class Resources(NamedTuple):
 
 
 DEFAULT_RESOURCES = Resources()
-_with_count = functools.lru_cache(Resources)
 
 
 def with_threads(threads: int | None) -> Resources:
@@ -55,54 +54,50 @@ def with_threads(threads: int | None) -> Resources:
         return DEFAULT_RESOURCES
     if (count := as_int(threads, "threads")) < 1:
         raise ValueError(f"threads must be at least 1, or None for the default, not {threads}")
-    return _with_count(count)
-
-
-_new_batch = struct_maker(
-    "ctc_op_batch",
-    """scores frames utterances classes frame_stride utterance_stride dtype
-    labels label_counts frame_counts label_capacity padded
-    label_type label_count_type frame_count_type""",
-)
-_new_sizes = struct_maker("ctc_op_batch", "frames utterances classes dtype")
-_new_context = struct_maker("ctc_op_context", "threads instruction_set stream")
-_new_loss_results = struct_maker(
-    "ctc_op_loss_results", "costs gradients frame_stride utterance_stride weights outcomes total"
-)
+    return Resources(count)
 
 
 def _describe(batch: Batch) -> Any:
-    scores, labels = batch.scores, batch.labels
+    scores, labels, options = batch.scores, batch.labels, batch.options
     label_counts, frame_counts = batch.label_counts or _ABSENT, batch.frame_counts or _ABSENT
     frames, utterances, classes = scores.shape
-    frame_stride, utterance_stride, _ = scores.strides
-    described = _new_batch(
-        scores.address,
-        frames,
-        utterances,
-        classes,
-        frame_stride,
-        utterance_stride,
-        _DTYPES[scores.dtype],
-        labels.address,
-        label_counts.address,
-        frame_counts.address,
-        labels.shape[-1],
-        len(labels.shape) == 2,
-        _DTYPES[labels.dtype],
-        _DTYPES[label_counts.dtype],
-        _DTYPES[frame_counts.dtype],
+    return _new_batch(
+        scores=scores.address,
+        frames=frames,
+        utterances=utterances,
+        classes=classes,
+        frame_stride=scores.strides[0],
+        utterance_stride=scores.strides[1],
+        dtype=_DTYPES[scores.dtype],
+        labels=labels.address,
+        label_counts=label_counts.address,
+        frame_counts=frame_counts.address,
+        label_capacity=labels.shape[-1],
+        padded=len(labels.shape) == 2,
+        label_type=_DTYPES[labels.dtype],
+        label_count_type=_DTYPES[label_counts.dtype],
+        frame_count_type=_DTYPES[frame_counts.dtype],
+        blank=options.blank,
+        log_probabilities=not options.from_logits,
+        delay_penalty=options.delay_penalty,
     )
-    batch.options.fill_batch(described)
-    return described
+
+
+def _describe_results(gradient: View, options: Options, **addresses: int) -> Any:
+    return _new_loss_results(
+        gradients=gradient.address,
+        frame_stride=gradient.strides[0],
+        utterance_stride=gradient.strides[1],
+        zero_infinity=options.zero_infinity,
+        reduction=options.reduction,
+        **addresses,
+    )
 
 
 def _context_for(resources: Resources) -> Any:
     threads, parallel, stream, _ = resources
-    context = _new_context(threads, INSTRUCTION_SETS[library.instruction_set], stream)
-    if parallel:
-        context.parallel = parallel
-    return context
+    code = INSTRUCTION_SETS[library.instruction_set]
+    return _new_context(threads=threads, parallel=parallel, stream=stream, instruction_set=code)
 
 
 def check(batch: Batch) -> None:
@@ -144,7 +139,7 @@ class Call:
         """Call `function(batch, *arguments, context)` with a workspace, and raise if it fails."""
         context, scratch = self.context, self.scratch
         context.interrupted = signals.poll()
-        # The workspace at hand usually does. If not, the library says what it needs.
+        # The last call's workspace is usually large enough. If not, the library says what it needs.
         workspace = scratch(0) if scratch else spare.take()
         context.workspace, context.workspace_bytes, _ = workspace
         status = function(self.described, *arguments, context)
@@ -162,7 +157,7 @@ class Loss(Call):
     """The loss, with its results bound.
 
     Args:
-        costs: the address of [N] of the batch's cost dtype. On the CPU, `total` can stand alone.
+        costs: the address of [N] of the batch's cost dtype. On the CPU it may be left out.
         gradient: shaped and typed as the caller's scores are, with its classes adjacent.
         weights: like `costs`, or one number with a reduction. They multiply the gradient before it
             is rounded.
@@ -184,9 +179,9 @@ class Loss(Call):
         outcomes: int = 0,
     ) -> None:
         Call.__init__(self, batch, resources)
-        if total and not costs:
-            self.own_costs = new(_DOUBLES, batch.scores.shape[1])
-            costs = int(cast(_ADDRESS, self.own_costs))
+        if not costs and batch.scores.device == CPU:
+            self.own_costs = np.empty(batch.scores.shape[1])
+            costs = address_of(self.own_costs)
         if gradient is None:
             gradient = _ABSENT
         else:
@@ -195,18 +190,16 @@ class Loss(Call):
                 raise ValueError(f"the gradient must be shaped and typed like {batch.names.scores}")
             if not gradient.has_adjacent_classes:
                 raise ValueError("the classes of the gradient must be adjacent in memory")
-        frame_stride, utterance_stride, _ = gradient.strides
-        self.results = _new_loss_results(
-            costs, gradient.address, frame_stride, utterance_stride, weights, outcomes, total
+        self.results = _describe_results(
+            gradient, batch.options, costs=costs, weights=weights, outcomes=outcomes, total=total
         )
-        batch.options.fill_results(self.results)
 
     def compute(self) -> int:
         """Fill the results. On the CPU, return how many utterances have no valid path."""
         on_gpu = self.batch.scores.device == CUDA
         assert self.scratch or not on_gpu, "a workspace on the GPU comes from the front end"
         self.run(lib.ctc_op_gpu_loss if on_gpu else lib.ctc_op_loss, self.results)
-        if self.context.unnormalized:
+        if self.context.unnormalized and self.batch.has_all_classes:
             warn_unnormalized(self.batch)
         infeasible: int = self.context.infeasible
         return infeasible
@@ -238,8 +231,7 @@ def multiply_by_hessian(
     if direction.shape != batch.scores.shape or direction.dtype != batch.scores.dtype:
         raise ValueError(f"the direction must be shaped and typed like {batch.names.scores}")
     described = ffi.new("ctc_op_direction*", (direction.address, *direction.strides[:2]))
-    costs = np.empty(batch.scores.shape[1])
-    call = Loss(batch, resources, costs=address_of(costs), gradient=product, weights=weights)
+    call = Loss(batch, resources, gradient=product, weights=weights)
     call.run(lib.ctc_op_multiply_by_hessian, described, call.results)
 
 
@@ -251,10 +243,12 @@ def rescale(
     The arguments are as there. Zeros stay zeros, and a weight of 1 touches no memory.
     """
     gradient = gradient.time_major(options.batch_first)
-    strides, context = gradient.strides[:2], _context_for(resources)
-    described = _new_sizes(*gradient.shape, _DTYPES[gradient.dtype])
-    results = _new_loss_results(0, gradient.address, *strides, weights, 0, 0)
-    options.fill_results(results)
+    (frames, utterances, classes), dtype = gradient.shape, _DTYPES[gradient.dtype]
+    described = _new_batch(frames=frames, utterances=utterances, classes=classes, dtype=dtype)
+    results, context = (
+        _describe_results(gradient, options, weights=weights),
+        _context_for(resources),
+    )
     function = lib.ctc_op_gpu_rescale if gradient.device == CUDA else lib.ctc_op_rescale
     if function(described, results, context):
         raise failure_of(context)

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import functools
-import sys
-import warnings
 from collections.abc import Sequence
-from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from ctc_op._core.arrays import Array
-from ctc_op._core.inputs import Batch, bad_length
+from ctc_op._core.inputs import PAST_THE_END, Batch, bad_length
 from ctc_op._core.library import ffi, lib, text_of
+from ctc_op._core.views import CPU
+from ctc_op._warnings import warn
 
 _NAMED_AT_MOST = 5
 
@@ -43,6 +42,8 @@ def error_of(batch: Batch, context: Any) -> Exception:
         case lib.CTC_OP_BAD_FRAME_COUNT:
             text = bad_length(names.frame_counts, n, value, limit, names.scores)
         case lib.CTC_OP_BAD_LABEL_COUNT:
+            if len(batch.labels.shape) == 2 and batch.labels.device == CPU:
+                limit = np.count_nonzero(batch.labels.array()[n] != np.int64(PAST_THE_END))
             text = bad_length(names.label_counts, n, value, limit, names.labels)
         case lib.CTC_OP_BAD_LABEL:
             text = _bad_label(batch, n, position, limit)
@@ -69,33 +70,26 @@ def _the_limit(limit: int) -> str:
 
 
 def _bad_label(batch: Batch, n: int, position: int, classes: int) -> str:
-    label = batch.labels_of(n)[position]
+    names, labels = batch.names, batch.labels_of(n)
+    if (label := labels[position]) == np.int64(PAST_THE_END):
+        return bad_length(names.label_counts, n, len(labels), position, names.labels)
     if not isinstance(label, int) and not float(label).is_integer():
         reason = "is not a whole number"
     elif label < 0:
         reason = "is negative"
     elif label >= classes:
-        reason = f"is outside the {classes} classes of {batch.names.scores}"
+        reason = f"is outside the {classes} classes of {names.scores}"
     else:
         reason = "is the blank"
     if label in (-1, -100):
-        reason += f"; if it is padding, {batch.names.label_counts} must leave it out"
-    return f"{batch.names.labels}: utterance {n} has {label} at position {position}, which {reason}"
-
-
-def warn(message: str, category: type[Warning]) -> None:
-    """Warn about the user's line: the nearest that is neither ours nor PyTorch's."""
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("ctc_op", "torch"):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+        reason += f"; if it is padding, {names.label_counts} must leave it out"
+    return f"{names.labels}: utterance {n} has {label} at position {position}, which {reason}"
 
 
 @functools.cache
 def warn_unusable(device: str, reason: str) -> None:
     """Say once why a GPU's loss goes through the CPU."""
-    warn(f"ctc-op computes the loss for {device} on the CPU: {reason}", UserWarning)
+    warn(f"ctc-op computes the loss for {device} on the CPU: {reason}")
 
 
 def warn_unnormalized(batch: Batch) -> None:
@@ -111,12 +105,10 @@ def warn_unnormalized(batch: Batch) -> None:
 
 def warn_infeasible(batch: Batch, utterances: Sequence[int], advice: str) -> None:
     """Issue one InfeasibleWarning."""
-    lines = []
+    lines, frame_counts, needed = [], batch.all_frame_counts(), batch.frames_needed()
     for n in utterances[:_NAMED_AT_MOST]:
-        labels, frames = batch.labels_of(n), batch.all_frame_counts()[n]
-        needed = len(labels) + np.count_nonzero(labels[1:] == labels[:-1])
-        masked = ", but every path crosses a score of -inf" if frames >= needed else ""
-        lines.append(f"utterance {n} has {frames} frames and needs {needed}{masked}")
+        masked = ", but every path crosses a score of -inf" if frame_counts[n] >= needed[n] else ""
+        lines.append(f"utterance {n} has {frame_counts[n]} frames and needs {needed[n]}{masked}")
     if len(utterances) > _NAMED_AT_MOST:
         lines.append(f"{len(utterances) - _NAMED_AT_MOST} more have no path either")
     warn(f"no valid path: {'; '.join(lines)}. {advice}", InfeasibleWarning)

@@ -17,11 +17,12 @@ from ctc_op._core.library import ffi, lib
 from ctc_op._core.options import Options
 from ctc_op._core.views import CPU, INTEGER_BYTES, SCORE_BYTES, View, dtype_name, view_of
 
-_FLOAT32 = np.dtype(np.float32)
 _INTEGERS = {np.dtype(name) for name in INTEGER_BYTES}
 
 # Stands for a value that no int64 holds. It is refused if it is live, like any negative label.
 NOT_AN_INTEGER = np.iinfo(np.int64).min
+# Fills up a row of labels that a front end had to pad. Both int64 and float64 hold it.
+PAST_THE_END = -(2**62)
 
 
 class Names(NamedTuple):
@@ -48,6 +49,7 @@ class Batch:
     options: Options
     names: Names
     given_labels: Array | None  # before they were converted, for messages
+    has_all_classes: bool = True  # if not, log-probabilities need not sum to 1
 
     @property
     def cost_dtype(self) -> str:
@@ -70,11 +72,23 @@ class Batch:
         counts = self.all_label_counts()
         return (labels[n] if labels.ndim == 2 else labels[counts[:n].sum() :])[: counts[n]]
 
+    def live_labels(self) -> tuple[Array, Array]:
+        """For each live label of a checked batch, in order: its utterance, and the label."""
+        counts, labels = self.all_label_counts(), self.labels.array()
+        if labels.ndim == 2:
+            labels = labels[np.arange(labels.shape[1]) < counts[:, None]]
+        return np.repeat(np.arange(len(counts)), counts), labels[: counts.sum()]
+
+    def frames_needed(self) -> Array:
+        """[N]: a frame for each label, and one for the blank between each two equal neighbours."""
+        utterances, labels = self.live_labels()
+        is_repeat = (labels[1:] == labels[:-1]) & (utterances[1:] == utterances[:-1])
+        takers = np.concatenate([utterances, utterances[1:][is_repeat]])
+        return np.bincount(takers, minlength=self.scores.shape[1])
+
 
 def as_scores(value: Any, names: Names = NUMPY_NAMES) -> Array:
     """A floating-point NumPy array of two or three axes, in the machine's byte order."""
-    if type(value) is np.ndarray and value.dtype is _FLOAT32 and value.ndim == 3:
-        return value  # the usual case
     scores = as_array(value, names.scores)
     dtype = scores.dtype
     if dtype.kind in "iu" and isinstance(value, list | tuple):
@@ -182,7 +196,7 @@ def _read_labels(
     """Labels as an array of numbers, and their counts, which a list of sequences implies."""
     if isinstance(labels, np.ndarray) and labels.dtype.kind == "O":
         labels = labels.tolist()
-    if isinstance(labels, list | tuple) and labels and _is_sequence(labels[0]):
+    if is_list_of_rows(labels):
         return _concatenate(labels, None if counts is None else counts.array(), shape, names)
     return as_numbers(as_array(labels, names.labels)), counts
 
@@ -197,16 +211,21 @@ def _check_utterances(count: int, name: str, shape: tuple[int, ...], names: Name
         )
 
 
-def _as_integers(array: Array, name: str) -> Array:
-    dtype = array.dtype
-    if dtype in _INTEGERS:
-        return np.require(array, requirements=["C", "A"])
-    if dtype.kind == "O" and all(isinstance(item, int | np.integer) for item in array.flat):
-        # Python integers beyond 64 bits
+def read_numbers(value: Any, name: str) -> Array:
+    """Labels or lengths as integers or floats, in the machine's byte order."""
+    array = as_numbers(as_array(value, name))
+    if array.dtype.kind == "O" and all(isinstance(item, int | np.integer) for item in array.flat):
+        # These may be Python integers beyond 64 bits.
         array = np.asarray(array.clip(-(2**64), 2**64), np.float64)
-    array = as_numbers(array)
     if array.dtype.kind not in "iuf":
-        raise TypeError(f"{name} must hold integers, not {dtype}")
+        raise TypeError(f"{name} must hold integers, not {array.dtype}")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _as_integers(array: Array, name: str) -> Array:
+    if array.dtype in _INTEGERS:
+        return np.require(array, requirements=["C", "A"])
+    array = read_numbers(array, name)
     with np.errstate(invalid="ignore"):
         integers = array.astype(np.int64, order="C")
         if array.dtype.kind != "i":
@@ -214,8 +233,15 @@ def _as_integers(array: Array, name: str) -> Array:
     return integers
 
 
-def _is_sequence(value: Any) -> bool:
-    return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
+def is_list_of_rows(labels: Any) -> bool:
+    if not isinstance(labels, (list, tuple)) or not labels:
+        return False
+    return hasattr(type(labels[0]), "__len__") and getattr(labels[0], "ndim", 1) > 0
+
+
+def check_row(n: int, row: Any, names: Names) -> None:
+    if getattr(row, "ndim", 0) != 1:
+        raise ValueError(f"{names.labels}: utterance {n} is not a flat sequence of labels")
 
 
 def _concatenate(
@@ -226,8 +252,7 @@ def _concatenate(
     rows = []
     for n, sequence in enumerate(sequences):
         row = as_numbers(as_array(sequence, names.labels))
-        if row.ndim != 1:
-            raise ValueError(f"{names.labels}: utterance {n} is not a flat sequence of labels")
+        check_row(n, row, names)
         if counts is not None and not 0 <= counts[n] <= len(row):
             raise ValueError(bad_length(names.label_counts, n, counts[n], len(row), names.labels))
         rows.append(row if counts is None else row[: counts[n]])

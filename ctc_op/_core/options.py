@@ -23,6 +23,11 @@ class Options(NamedTuple):
     reduction: int = NONE
     delay_penalty: float = 0.0
 
+    def unreduced(self) -> Options:
+        """The same options for each utterance's own cost."""
+        # PyTorch 2.5's compiler cannot follow `_replace`.
+        return Options(*self[:_REDUCTION], NONE, *self[_REDUCTION + 1 :])
+
     def as_floats(self) -> list[float]:
         return [float(value) for value in self]
 
@@ -31,21 +36,8 @@ class Options(NamedTuple):
         kinds = map(type, Options())
         return Options(*[kind(value) for kind, value in zip(kinds, values, strict=True)])
 
-    def fill_batch(self, batch: Any) -> None:
-        """Set the fields of a new `ctc_op_batch`. They are 0 already, and setting takes time."""
-        if self.blank:
-            batch.blank = self.blank
-        if not self.from_logits:
-            batch.log_probabilities = True
-        if self.delay_penalty:
-            batch.delay_penalty = self.delay_penalty
 
-    def fill_results(self, results: Any) -> None:
-        """Set the fields of a new `ctc_op_loss_results`."""
-        if self.zero_infinity:
-            results.zero_infinity = True
-        if self.reduction:
-            results.reduction = self.reduction
+_REDUCTION = Options._fields.index("reduction")
 
 
 def make_options(

@@ -22,10 +22,11 @@ def align(batch: Batch, resources: Resources) -> tuple[Array, Array, Array]:
     paths = np.empty((utterances, frames), np.int32)
     log_probabilities = np.empty((utterances, frames))
     outcomes = np.empty(utterances, np.int32)
-    results = _new_alignment_results()
-    results.paths = address_of(paths)
-    results.log_probabilities = address_of(log_probabilities)
-    results.outcomes = address_of(outcomes)
+    results = _new_alignment_results(
+        paths=address_of(paths),
+        log_probabilities=address_of(log_probabilities),
+        outcomes=address_of(outcomes),
+    )
     Call(batch, resources).run(lib.ctc_op_align, results)
     return paths, log_probabilities, outcomes
 

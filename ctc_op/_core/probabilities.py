@@ -8,7 +8,7 @@ from ctc_op._core.arrays import Array, as_numbers
 from ctc_op._core.diagnostics import UnnormalizedWarning
 from ctc_op._warnings import warn
 
-_FRAMES = 4  # fewer could sum to 1 by chance
+SAMPLED_FRAMES = 4  # fewer could sum to 1 by chance
 
 
 class _ProbabilitiesWarning(UnnormalizedWarning, UserWarning):
@@ -26,17 +26,19 @@ def are_probabilities(scores: Array) -> bool:
     return bool((numbers >= 0).all() and (abs(numbers.sum(1, np.float64) - 1) < 0.01).all())
 
 
-def warn_of_probabilities(scores: Array, batch_first: bool) -> None:
+def warn_of_probabilities(scores: Array, batch_first: bool, name: str = "logits") -> None:
     """Look at the start of the first utterance. One-hot frames pass, as made-up logits."""
     if not scores.size:
         return
     scores = first_utterance(scores, batch_first)
-    if len(scores) < _FRAMES or not all(0 <= x <= 1 for x in as_numbers(scores[0, :4]).tolist()):
+    if len(scores) < SAMPLED_FRAMES or not all(
+        0 <= x <= 1 for x in as_numbers(scores[0, :4]).tolist()
+    ):
         return
-    start = as_numbers(scores[:_FRAMES])
-    if are_probabilities(start) and np.count_nonzero(start) > _FRAMES:
+    start = as_numbers(scores[:SAMPLED_FRAMES])
+    if are_probabilities(start) and np.count_nonzero(start) > SAMPLED_FRAMES:
         warn(
-            "logits seems to hold probabilities, since its frames sum to 1. ctc-op takes "
+            f"{name} seems to hold probabilities, since its frames sum to 1. ctc-op takes "
             "logits or log-probabilities, and will misread these: pass their logarithm",
             _ProbabilitiesWarning,
         )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -10,20 +9,16 @@ from typing import Any
 import numpy as np
 
 from ctc_op._core.arrays import BFLOAT16_BITS, Array, is_bfloat16
-from ctc_op._core.library import cast, ffi, unpack
+from ctc_op._core.library import cast, ffi, from_buffer
 
 CPU, CUDA = "cpu", "cuda"
-# Of an array whose shape and dtype are known but whose values are out of reach, as while tracing.
+# Of an array whose shape and dtype are known but whose values we cannot read, as while tracing.
 ELSEWHERE = "elsewhere"
 
 SCORE_BYTES = {"float32": 4, "float64": 8, "float16": 2, "bfloat16": 2}
 INTEGER_BYTES = {"int32": 4, "int64": 8}
 
-_CHARACTERS, _WORD = ffi.typeof("char*"), ffi.sizeof("uintptr_t")
-# NumPy's ABI puts an array's address right after Python's object header, and in CPython `id` is
-# where an object lies. Reading it there is quicker than asking through a buffer or `ctypes`.
-_AFTER_HEADER = ffi.cast("uintptr_t*", object.__basicsize__)
-_PLAIN_ARRAY = np.ndarray if sys.implementation.name == "cpython" else None
+_BYTES, _ADDRESS = ffi.typeof("char[]"), ffi.typeof("uintptr_t")
 # NumPy takes a microsecond to spell a dtype's name.
 _NAMES = {np.dtype(name): name for name in ("float32", "float64", "float16", "int32", "int64")}
 
@@ -68,18 +63,12 @@ class View:
         interface |= {"shape": tuple(self.shape), "strides": self.strides}
         return np.asarray(SimpleNamespace(__array_interface__=interface, view=self)).view(dtype)
 
-    def bytes_of_counts(self) -> bytes:
-        """A copy of dense [N] integers on the CPU, made in the quickest way."""
-        size = self.shape[0] * INTEGER_BYTES[self.dtype]
-        return unpack(cast(_CHARACTERS, self.address), size) if size else b""
-
 
 def address_of(array: Array) -> int:
     """Where the first element lies. The caller keeps the array alive."""
-    address: int = (
-        _AFTER_HEADER[id(array) // _WORD] if type(array) is _PLAIN_ARRAY else array.ctypes.data
-    )
-    return address
+    if array.flags.c_contiguous:  # then the buffer protocol answers, in a third of the time
+        return int(cast(_ADDRESS, from_buffer(_BYTES, array)))
+    return array.ctypes.data
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:

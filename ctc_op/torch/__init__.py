@@ -10,9 +10,9 @@ from torch import Tensor
 from ctc_op._core.options import make_options
 from ctc_op.torch import _eager, _scripted, _traced
 from ctc_op.torch._alignment import forced_align
-from ctc_op.torch._errors import NAMES, as_runtime_error
 from ctc_op.torch._internals import is_traced
 from ctc_op.torch._linear import linear_ctc_loss
+from ctc_op.torch._operands import NAMES, Operands, as_tensor, check_tensor, with_runtime_errors
 
 __all__ = ["CTCLoss", "WarpCTCLoss", "ctc_loss", "forced_align", "linear_ctc_loss"]
 
@@ -143,17 +143,15 @@ class WarpCTCLoss(torch.nn.Module):
             return total / max(utterances, 1) if self.size_average else total
         if act_lens is None:
             return total / max(len(acts) * utterances, 1)
-        frames = _traced.as_tensor(act_lens).detach().long().sum().clamp(min=1)
+        frames = as_tensor(act_lens, "act_lens").detach().long().sum().clamp(min=1)
         return total / (frames if frames.is_cpu else frames.to(total.device))
 
 
+@with_runtime_errors
 def _loss(
     caller: str, scores: Tensor, labels: Any, frame_counts: Any, label_counts: Any, **given: Any
 ) -> Tensor:
-    try:
-        if not isinstance(scores, Tensor):
-            raise TypeError(f"{NAMES[caller].scores} must be a tensor, not {type(scores).__name__}")
-        route = _traced.loss if is_traced(scores) else _eager.loss
-        return route(scores, labels, frame_counts, label_counts, make_options(**given), caller)
-    except (ValueError, TypeError) as refusal:
-        raise as_runtime_error(refusal) from None
+    check_tensor(scores, NAMES[caller].scores)
+    inputs = scores, labels, frame_counts, label_counts
+    route = _traced.loss if is_traced(*inputs) else _eager.loss
+    return route(Operands(*inputs, make_options(**given), caller))

@@ -10,6 +10,7 @@ Tensors here are batch first, and K is the most own classes that any utterance h
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,10 @@ import torch
 from torch import Tensor
 
 from ctc_op._core.call import check
-from ctc_op._core.inputs import Batch
+from ctc_op._core.inputs import Batch, make_batch
 from ctc_op._core.options import Options
+from ctc_op._core.views import View
+from ctc_op.torch._tensors import on_cpu, wide_dtype
 
 _BLANK = 1  # its column in the compact scores
 _MASK_LEVEL = -1e10  # as in native/common/numerics.h
@@ -36,10 +39,11 @@ class Columns(NamedTuple):
     def of(self, utterances: slice) -> Columns:
         return Columns(*(values[utterances] for values in self))
 
-    def are_too_short(self) -> Tensor:
-        """[N]: whether an utterance has fewer frames than its labels need."""
-        is_repeat = (self.labels[:, 1:] == self.labels[:, :-1]) & (self.labels[:, 1:] > _BLANK)
-        return self.frame_counts < self.label_counts + is_repeat.sum(1)
+    def batch(self, compact: View, options: Options) -> Batch:
+        """The batch of the `compact` scores. It was checked as a whole, so nothing is refused."""
+        transcripts = on_cpu(self.labels), on_cpu(self.frame_counts), on_cpu(self.label_counts)
+        batch = make_batch(compact, *transcripts, options._replace(blank=_BLANK, batch_first=True))
+        return replace(batch, has_all_classes=False)
 
     def classes_of(self, paths: Tensor) -> Tensor:
         """The classes that [N, T] columns of the compact scores stand for."""
@@ -51,39 +55,22 @@ def columns_of(batch: Batch) -> Columns:
     check(batch)
     _, utterances, alphabet = batch.scores.shape
     counts = batch.all_label_counts().astype(np.int64)
-    is_live = np.arange(counts.max(initial=0)) < counts[:, None]
-    given = batch.labels.array()
-    live = given[:, : is_live.shape[1]][is_live] if given.ndim == 2 else given[: counts.sum()]
+    utterance_of, live = batch.live_labels()
 
     # One sort finds the distinct labels of every utterance.
-    pairs, pair_of = np.unique(is_live.nonzero()[0] * alphabet + live, return_inverse=True)
+    pairs, pair_of = np.unique(utterance_of * alphabet + live, return_inverse=True)
     owners, distinct = np.divmod(pairs, alphabet)
     places = 1 + np.arange(len(pairs)) - np.searchsorted(owners, owners)
     classes = np.full((utterances, 1 + places.max(initial=0)), batch.options.blank % alphabet)
     classes[owners, places] = distinct
     is_filler = classes == classes[:, :1]
     is_filler[:, 0] = False
+    is_live = np.arange(counts.max(initial=0)) < counts[:, None]
     labels = np.zeros(is_live.shape, np.int64)
     labels[is_live] = _BLANK + places[pair_of]
     frame_counts = batch.all_frame_counts().astype(np.int64)
     arrays = classes.astype(np.int64), is_filler, labels, frame_counts, counts
     return Columns(*map(torch.from_numpy, arrays))
-
-
-def compact_options(options: Options) -> Options:
-    return options._replace(blank=_BLANK, batch_first=True)
-
-
-def batch_major(scores: Tensor, batch_first: bool) -> Tensor:
-    """A view of scores, or of anything laid out as they are, as [N, T, A]."""
-    if scores.ndim == 2:
-        return scores[None]
-    return scores if batch_first else scores.transpose(0, 1)
-
-
-def wide_dtype(dtype: torch.dtype) -> torch.dtype:
-    """What scores of this dtype are computed in."""
-    return torch.promote_types(dtype, torch.float32)
 
 
 def peaks_of(logits: Tensor) -> Tensor:
@@ -94,7 +81,7 @@ def peaks_of(logits: Tensor) -> Tensor:
 
 def exp_of_others(logits: Tensor, peaks: Tensor, classes: Tensor) -> Tensor:
     """`exp(logits - peaks)`, with 0 in the own `classes`. It overwrites `logits`."""
-    if logits.dtype == torch.float64:  # no narrower mask is near enough to a peak to count
+    if logits.dtype == torch.float64:  # in narrower floats, a mask's term underflows to 0 by itself
         logits.masked_fill_(logits <= _MASK_LEVEL, -math.inf)
     return logits.sub_(peaks).exp_().scatter_(-1, classes, 0)
 
@@ -110,11 +97,6 @@ def compact_logits(own: Tensor, peaks: Tensor, others: Tensor, is_filler: Tensor
     is_masked = (own.to(wide_dtype(own.dtype)) <= _MASK_LEVEL).logical_or_(is_filler[:, None])
     compact[..., _BLANK:].masked_fill_(is_masked, -math.inf)
     return compact
-
-
-def compact_log_probabilities(own: Tensor, peaks: Tensor) -> Tensor:
-    """[N, T, 1 + K]. The row's largest shows the kernels a NaN or +inf in any class."""
-    return torch.cat([peaks, own.to(peaks.dtype)], -1)
 
 
 def split_gradient(gradient: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from torch import Tensor
 
-from ctc_op._core.call import Loss, Resources, multiply_by_hessian, rescale
-from ctc_op._core.inputs import Batch, Names, make_batch
+from ctc_op._core.call import Loss, multiply_by_hessian, rescale
+from ctc_op._core.inputs import Batch, make_batch
 from ctc_op._core.memory import prefer_huge_pages
 from ctc_op._core.options import Options
-from ctc_op._core.views import CPU, CUDA, ELSEWHERE, shape_only
+from ctc_op._core.views import CPU, CUDA, ELSEWHERE, View, shape_only
 from ctc_op.torch import _cuda, _offload, _threads
+from ctc_op.torch._operands import NAMES, Operands
 from ctc_op.torch._tensors import (
-    costs_shape,
+    address_of,
     dtype_name,
-    new_costs,
     new_gradient,
+    new_loss,
     on_cpu,
     scaled,
     view_of,
@@ -30,81 +29,77 @@ def place_of(scores: Tensor) -> str:
     return CUDA if scores.is_cuda and _cuda.has_kernels(scores) else ELSEWHERE
 
 
-def batch_of(
-    scores: Tensor,
-    labels: Any,
-    frame_counts: Any,
-    label_counts: Any,
-    options: Options,
-    names: Names,
-) -> Batch:
-    """The batch of a user's arguments."""
+def batch_on_cpu(operands: Operands, scores: View) -> Batch:
+    """The batch of these scores, with the labels and lengths on the CPU."""
+    _, labels, frame_counts, label_counts, options, caller = operands
+    transcripts = on_cpu(labels), on_cpu(frame_counts), on_cpu(label_counts)
+    return make_batch(scores, *transcripts, options, NAMES[caller])
+
+
+def batch_of(operands: Operands) -> Batch:
+    """The batch for `compute`."""
+    scores, labels, frame_counts, label_counts, options, caller = operands
     place = place_of(scores)
-    if place != CUDA:
-        view = (
-            view_of(scores, CPU) if place == CPU else shape_only(scores.shape, dtype_name(scores))
-        )
-        transcripts = on_cpu(labels), on_cpu(frame_counts), on_cpu(label_counts)
-        return make_batch(view, *transcripts, options, names)
+    if place == CPU:
+        return batch_on_cpu(operands, view_of(scores, CPU))
+    if place == ELSEWHERE:
+        return batch_on_cpu(operands, shape_only(scores.shape, dtype_name(scores)))
     if scores.ndim and scores.stride(-1) != 1:
         scores = scores.detach().contiguous()
-    # Labels that are no tensor may be a list of sequences, which is cut to its lengths on the CPU.
-    are_cut = not isinstance(labels, Tensor)
-    return make_batch(
-        view_of(scores, CUDA),
-        _cuda.readable(labels, scores),
-        _cuda.readable(frame_counts, scores),
-        on_cpu(label_counts) if are_cut else _cuda.readable(label_counts, scores),
-        options,
-        names,
-    )
+    if not isinstance(labels, Tensor):  # a list of sequences is cut to its lengths on the CPU
+        label_counts = on_cpu(label_counts)
+    counts = _cuda.readable(frame_counts, scores), _cuda.readable(label_counts, scores)
+    labels = _cuda.readable(labels, scores)
+    return make_batch(view_of(scores, CUDA), labels, *counts, options, NAMES[caller])
 
 
 def compute(
     scores: Tensor, batch: Batch, with_gradient: bool, weights: Tensor | None = None
 ) -> tuple[Tensor, Tensor | None]:
     """The loss, reduced as the batch's options say, and its gradient under `weights`."""
-    place = batch.scores.device
+    place, options = batch.scores.device, batch.options
+    loss = new_loss(scores, options)
     if place == ELSEWHERE:
-        return _offload.compute(scores, batch, with_gradient, weights, compute)
-    options = batch.options
-    loss = new_costs(scores, () if options.reduction else costs_shape(scores, options.batch_first))
-    if not options.reduction:
-        costs, total = loss.data_ptr(), 0
-    else:  # nobody sees each utterance's cost, so on the CPU the library needs no tensor for them
-        unseen = loss.new_empty(batch.scores.shape[1]) if place == CUDA else None
-        costs, total = 0 if unseen is None else unseen.data_ptr(), loss.data_ptr()
+        copy = _offload.copy_to_cpu(scores, batch)
+        if not (copy.batch.has_all_classes or options.from_logits):
+            _offload.warn_if_unnormalized(scores, batch)
+        found, gradient = compute(copy.scores, copy.batch, with_gradient, weights)
+        loss = found.reshape(loss.shape).to(loss.dtype).to(loss.device)
+        return loss, None if gradient is None else copy.gradient_on_device(gradient)
+
+    costs, total = (None, loss) if options.reduction else (loss, None)
     gradient = new_gradient(scores) if with_gradient else None
-    weights = None if weights is None else weights.contiguous()
+    weights = None if weights is None else weights.to(loss.device).to(loss.dtype).contiguous()
     if place == CUDA:
         given, batch = batch, _cuda.uploaded(batch, scores)
         if not options.from_logits:
-            _cuda.check_normalisation_once(given, scores)
+            _cuda.check_normalisation_once(scores, given)
+        # The kernels need room for the costs even when only their total is wanted.
+        costs = loss.new_empty(batch.scores.shape[1]) if costs is None else costs
     elif gradient is not None:
         prefer_huge_pages(gradient.data_ptr(), gradient.nbytes)
     call = Loss(
         batch,
         _cuda.resources(scores) if place == CUDA else _threads.resources(),
-        costs=costs,
-        total=total,
+        costs=address_of(costs),
+        total=address_of(total),
         gradient=None if gradient is None else view_of(gradient, place),
-        weights=0 if weights is None else weights.data_ptr(),
+        weights=address_of(weights),
     )
-    if place == CUDA:
-        with _cuda.device_of(scores):
-            call.compute()
-    else:
+    with _cuda.device_of(scores) if place == CUDA else _cuda.NO_GUARD:
         call.compute()
     return loss, gradient
 
 
-def second_derivative(scores: Tensor, batch: Batch, direction: Tensor, weights: Tensor) -> Tensor:
-    """The derivative along `direction` of the gradient under `weights`. All is on the CPU."""
-    product, weights = new_gradient(scores), weights.contiguous()
+def second_derivative(direction: Tensor, weights: Tensor, operands: Operands) -> Tensor:
+    """The Hessian of `costs @ weights`, times `direction`. It is computed on the CPU."""
+    scores = operands.scores.cpu()
+    product, batch = new_gradient(scores), batch_on_cpu(operands, view_of(scores, CPU))
     prefer_huge_pages(product.data_ptr(), product.nbytes)
-    views = view_of(direction.to(scores.dtype), CPU), view_of(product, CPU)
-    multiply_by_hessian(batch, *views, weights.data_ptr(), _threads.resources())
-    return product
+    views = view_of(direction.to(scores), CPU), view_of(product, CPU)
+    weights = weights.to(new_loss(scores, operands.options)).contiguous()
+    multiply_by_hessian(batch, *views, address_of(weights), _threads.resources())
+    return product if operands.scores.is_cpu else new_gradient(operands.scores).copy_(product)
 
 
 def rescaled(gradient: Tensor, weights: Tensor, place: str, options: Options) -> Tensor:
@@ -116,10 +111,8 @@ def rescaled(gradient: Tensor, weights: Tensor, place: str, options: Options) ->
         return gradient
     if place == ELSEWHERE or gradient.stride(-1) != 1:
         return scaled(gradient, weights.detach(), options.batch_first)
-    view, weights = view_of(gradient, place), weights.contiguous()
-    if place == CUDA:
-        with _cuda.device_of(gradient):
-            rescale(view, weights.data_ptr(), options, Resources(stream=_cuda.stream_of(gradient)))
-    else:
-        rescale(view, weights.data_ptr(), options, _threads.resources())
+    resources = _cuda.resources(gradient) if place == CUDA else _threads.resources()
+    weights = weights.to(gradient).contiguous()
+    with _cuda.device_of(gradient) if place == CUDA else _cuda.NO_GUARD:
+        rescale(view_of(gradient, place), address_of(weights), options, resources)
     return gradient

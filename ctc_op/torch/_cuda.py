@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ctc_op._core import gpu
-from ctc_op._core.call import Loss, Resources, check
+from ctc_op._core.call import Resources, check
 from ctc_op._core.diagnostics import warn_unusable
-from ctc_op._core.inputs import Batch, unlabelled_batch
+from ctc_op._core.inputs import Batch
 from ctc_op._core.memory import NO_WORKSPACE, Workspace
-from ctc_op._core.options import NONE
-from ctc_op._core.views import CPU, CUDA, INTEGER_BYTES, View, address_of
-from ctc_op.torch._tensors import INTEGERS, copy_of, on_cpu, view_of
+from ctc_op._core.views import CPU, CUDA, View
+from ctc_op.torch._offload import warn_if_unnormalized
+from ctc_op.torch._tensors import INTEGERS, address_of, moved, on_cpu, view_of
 
-_CHECKED_FRAMES = 4
 _checked_classes: set[int] = set()
-_NO_GUARD = contextlib.nullcontext()
-_CPU = torch.device("cpu")
+NO_GUARD = contextlib.nullcontext()
 
 
 def stream_of(tensor: Tensor) -> int:
@@ -34,16 +30,23 @@ def has_kernels(scores: Tensor) -> bool:
     """Whether our kernels run on this CUDA tensor's device. If not, it says why, once."""
     if gpu.has_passed(scores.get_device()):  # which saves asking PyTorch for its stream
         return True
-    reason: str | None = "PyTorch is built for ROCm"
-    if not torch.version.hip:
-        reason = gpu.why_unusable(scores.get_device(), stream_of(scores))
-    if reason:
+    if reason := why_unusable(scores, stream_of(scores)):
+        if torch.cuda.is_current_stream_capturing():
+            raise RuntimeError(
+                f"a CUDA graph cannot capture the loss, which is on the CPU: {reason}"
+            )
         warn_unusable(str(scores.device), reason)
     return not reason
 
 
+def why_unusable(tensor: Tensor, stream: int = 0) -> str | None:
+    if torch.version.hip:
+        return "PyTorch is built for ROCm"
+    return gpu.why_unusable(tensor.get_device(), stream)
+
+
 def is_on_device_of(value: Any, scores: Tensor) -> bool:
-    return isinstance(value, Tensor) and value.get_device() == scores.get_device()
+    return isinstance(value, Tensor) and value.device == scores.device
 
 
 def readable(value: Any, scores: Tensor) -> Any:
@@ -58,53 +61,36 @@ def readable(value: Any, scores: Tensor) -> Any:
 
 
 def uploaded(batch: Batch, scores: Tensor) -> Batch:
-    """The whole batch on the device. What was on the CPU is checked, and goes in one copy."""
-    parts = [batch.labels, batch.frame_counts, batch.label_counts]
-    copies, size = [], 0
-    for index, view in enumerate(parts):
-        if view and view.device == CPU:
-            length = math.prod(view.shape) * INTEGER_BYTES[view.dtype]
-            copies.append((index, view, size, length))
-            size += length + -length % 8
-    if not copies:
+    """The whole batch on the device. What was on the CPU is checked first."""
+    parts = batch.labels, batch.frame_counts, batch.label_counts
+    if not any(view and view.device == CPU for view in parts):
         return batch
     check(batch)
     if torch.cuda.is_current_stream_capturing():
         raise RuntimeError(
             "to capture the loss in a CUDA graph, keep labels and lengths on the GPU"
         )
-    # Pinned, because the driver may wait for the stream before it copies from pageable memory.
-    staging = torch.empty(size, dtype=torch.uint8, device=_CPU, pin_memory=scores.is_cuda)
-    start = staging.data_ptr()
-    for _, view, offset, length in copies:
-        ctypes.memmove(start + offset, view.address, length)
-    copy = staging.to(scores.device, non_blocking=True)
-    start = copy.data_ptr()
-    moved: list[Any] = parts
-    for index, view, offset, _ in copies:
-        moved[index] = View(start + offset, view.shape, view.strides, view.dtype, CUDA, copy)
-    labels, frame_counts, label_counts = moved
+    labels, frame_counts, label_counts = (_upload(view, scores) for view in parts)
     return Batch(batch.scores, labels, frame_counts, label_counts, batch.options, batch.names, None)
 
 
-def check_normalisation_once(batch: Batch, scores: Tensor) -> None:
-    """Let the CPU look at the first few frames, and warn if they are not log-probabilities.
+def _upload(view: View | None, scores: Tensor) -> Any:
+    if view is None or view.device != CPU:
+        return view
+    # Pinned, because the driver may wait for the stream before it copies from pageable memory.
+    pinned = torch.empty(
+        view.shape, dtype=getattr(torch, view.dtype), device="cpu", pin_memory=True
+    )
+    ctypes.memmove(address_of(pinned), view.address, pinned.nbytes)
+    return view_of(moved(pinned, scores), CUDA)
 
-    The copy waits for the GPU, so this is done only in the first call with each number of classes.
-    """
+
+def check_normalisation_once(scores: Tensor, batch: Batch) -> None:
+    """The check waits for the GPU, so only the first call with each number of classes makes it."""
     classes = batch.scores.shape[2]
-    if classes in _checked_classes or torch.cuda.is_current_stream_capturing():
-        return
-    _checked_classes.add(classes)
-    time = 1 if batch.options.batch_first and scores.ndim == 3 else 0
-    frames = min(scores.shape[time], _CHECKED_FRAMES)
-    counts = copy_of(batch.frame_counts)
-    if counts is not None:
-        counts = counts.cpu().clamp(0, frames)
-    sample = view_of(scores.detach().narrow(time, 0, frames).cpu(), CPU)
-    costs = np.empty(batch.scores.shape[1])
-    options = batch.options._replace(reduction=NONE)
-    Loss(unlabelled_batch(sample, counts, options, batch.names), costs=address_of(costs)).compute()
+    if classes not in _checked_classes and not torch.cuda.is_current_stream_capturing():
+        _checked_classes.add(classes)
+        warn_if_unnormalized(scores, batch)
 
 
 def resources(scores: Tensor) -> Resources:
@@ -114,7 +100,7 @@ def resources(scores: Tensor) -> Resources:
         if not size:
             return NO_WORKSPACE
         memory = scores.new_empty(size, dtype=torch.uint8)
-        return Workspace(memory.data_ptr(), size, memory)
+        return Workspace(address_of(memory), size, memory)
 
     return Resources(stream=stream_of(scores), scratch=scratch)
 
@@ -122,4 +108,4 @@ def resources(scores: Tensor) -> Resources:
 def device_of(tensor: Tensor) -> contextlib.AbstractContextManager[Any]:
     """Makes the tensor's device current, since a default stream is that of the current device."""
     index = tensor.get_device()
-    return _NO_GUARD if index == torch.cuda.current_device() else torch.cuda.device(index)
+    return NO_GUARD if index == torch.cuda.current_device() else torch.cuda.device(index)

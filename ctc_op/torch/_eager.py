@@ -1,4 +1,4 @@
-"""The loss in plain eager code, where nothing but autograd watches. This is the thin route.
+"""The loss in plain eager code, where nothing but autograd watches, so addresses can be passed.
 
 The forward pass computes the gradient with the reduction folded in, and keeps it: that reads the
 scores once and runs the lattice once, on either device. The backward pass has only to apply the
@@ -13,65 +13,60 @@ import torch
 from torch import Tensor
 
 from ctc_op._core.inputs import Batch
-from ctc_op._core.options import Options
-from ctc_op.torch import _traced
 from ctc_op.torch._compute import batch_of, compute, rescaled
-from ctc_op.torch._errors import NAMES
-from ctc_op.torch._internals import is_traced, make_node_callable, plain_apply
-from ctc_op.torch._tensors import copy_of, costs_shape, new_costs, restored, snapshot_of
+from ctc_op.torch._derivatives import claim_kept_gradient, derivative
+from ctc_op.torch._internals import is_traced
+from ctc_op.torch._operands import Operands
+from ctc_op.torch._tensors import copy_of, costs_shape, new_loss
+from ctc_op.torch._traced import shares_of
 
 
-def loss(
-    scores: Tensor, labels: Any, frame_counts: Any, label_counts: Any, options: Options, caller: str
-) -> Tensor:
-    batch = batch_of(scores, labels, frame_counts, label_counts, options, NAMES[caller])
+def loss(operands: Operands) -> Tensor:
+    scores, labels, batch = operands.scores, operands.labels, batch_of(operands)
     if not (scores.requires_grad and torch.is_grad_enabled()):
         return compute(scores, batch, with_gradient=False)[0]
     labels = labels if isinstance(labels, Tensor) else copy_of(batch.labels)
-    result: Tensor = _apply(scores, labels, batch, caller)
+    result: Tensor = _apply(scores, labels, batch, operands.caller)
     return result
 
 
 class CTCLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, labels: Tensor, batch: Batch, caller: str) -> Tensor:
-        result, kept = compute(scores, batch, with_gradient=scores.element_size() >= 4)
+        ctx.has_kept_gradient, ctx.place = scores.element_size() >= 4, batch.scores.device
+        result, kept = compute(scores, batch, ctx.has_kept_gradient)
         ctx.save_for_backward(kept, scores, labels)
         # Copies, since PyTorch lets callers reuse their lengths before the backward pass.
-        counts = snapshot_of(batch.frame_counts), snapshot_of(batch.label_counts)
-        ctx.call = counts, batch.options, caller, batch.scores.device
-        ctx.is_kept_spent = False
+        ctx.others = copy_of(batch.frame_counts), copy_of(batch.label_counts), batch.options, caller
+        if not callable(ctx):  # `ctx` is `loss.grad_fn`, and PyTorch's own nodes can be called
+            type(ctx).__call__ = _call_node
         return result
 
     @staticmethod
-    def backward(ctx: Any, adjoint: Tensor) -> tuple[Tensor, None, None, None]:
+    def backward(ctx: Any, adjoint: Tensor) -> tuple[Tensor | None, None, None, None]:
         kept, scores, labels = ctx.saved_tensors
-        counts, options, caller, place = ctx.call
-
-        def call() -> tuple[Tensor, Tensor, Any, Any, Options]:
-            return scores, labels, restored(counts[0]), restored(counts[1]), options
-
-        if is_traced(adjoint):
+        operands = Operands(scores, labels, *ctx.others)
+        if is_traced(adjoint, kept, scores, labels):  # hooks may have replaced what was saved
             gradient = None
         elif kept is None:
-            gradient = compute(scores, batch_of(*call(), NAMES[caller]), True, weights=adjoint)[1]
+            _, gradient = compute(scores, batch_of(operands), True, adjoint)
         else:
-            if ctx.is_kept_spent:  # by an earlier pass over a retained graph
-                kept = compute(scores, batch_of(*call(), NAMES[caller]), True)[1]
-            ctx.is_kept_spent = True
-            # `.data` has a version of its own, so that the caller may edit it and come back.
-            gradient = rescaled(kept.data, adjoint, place, options)
-        if gradient is None or torch.is_grad_enabled():
-            gradient = _traced.gradient(gradient, adjoint, *call(), caller)
+            if not claim_kept_gradient(ctx):
+                _, kept = compute(scores, batch_of(operands), True)
+            # `.data` has a version of its own, so backward can run again after it is edited.
+            gradient = rescaled(kept.data, adjoint, ctx.place, operands.options)
+        if gradient is None or torch.is_grad_enabled():  # then PyTorch must see how it is made
+            spread = adjoint.expand(costs_shape(scores, operands.options.batch_first))
+            weights = shares_of(spread, operands).to(adjoint.dtype)
+            gradient = derivative(None, weights, operands, known=gradient)
         return gradient, None, None, None
 
 
-def _call_node(ctx: Any, adjoint: Tensor) -> Tensor:
+def _call_node(ctx: Any, adjoint: Tensor) -> Tensor | None:
     """The backward pass without autograd, which would have made the adjoint like the loss."""
-    scores, options = ctx.saved_tensors[1], ctx.call[1]
-    like = new_costs(scores, () if options.reduction else costs_shape(scores, options.batch_first))
+    (_, scores, _), (_, _, options, _) = ctx.saved_tensors, ctx.others
+    like = new_loss(scores, options)
     return CTCLoss.backward(ctx, adjoint.to(like).expand_as(like))[0]
 
 
-make_node_callable(CTCLoss, _call_node)
-_apply = plain_apply(CTCLoss)
+_apply: Any = CTCLoss.apply

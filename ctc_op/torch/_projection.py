@@ -17,10 +17,10 @@ from torch import Tensor
 
 from ctc_op._core.inputs import Batch
 from ctc_op._core.memory import prefer_huge_pages
-from ctc_op._core.options import NONE
-from ctc_op._core.views import ELSEWHERE
+from ctc_op._core.views import CPU, ELSEWHERE
 from ctc_op.torch import _columns, _compute
-from ctc_op.torch._columns import Columns, batch_major, wide_dtype
+from ctc_op.torch._columns import Columns
+from ctc_op.torch._tensors import batch_major, moved, view_of, wide_dtype
 
 # A block holds this share of the batch's frames, within limits where matrix products run well.
 _BLOCK_SHARE = 1 / 12
@@ -49,7 +49,6 @@ def new_gradients(layer: Layer, wanted: Sequence[bool]) -> list[Tensor | None]:
 def costs_and_gradients(
     layer: Layer,
     batch: Batch,
-    columns: Columns,
     dtype: torch.dtype,
     weights: Tensor,
     wanted: Sequence[bool],
@@ -60,9 +59,10 @@ def costs_and_gradients(
     """
     # An utterance with no path has no gradient, but its softmax is added before the lattice says
     # so. One that is too short is known beforehand. A masked one is rare, and costs a second round.
-    gradients = new_gradients(layer, wanted)
+    columns, gradients = _columns.columns_of(batch), new_gradients(layer, wanted)
     sweep = _Sweep(layer, gradients, batch, dtype)
-    weights = weights.masked_fill(_moved(columns.are_too_short(), weights), 0)
+    is_too_short = torch.from_numpy(batch.all_frame_counts() < batch.frames_needed())
+    weights = weights.masked_fill(moved(is_too_short, weights), 0)
     costs = sweep.run(columns, weights)
     if any(wanted) and (costs.isinf() & (weights != 0)).any():
         for gradient in gradients:
@@ -86,8 +86,7 @@ class _Sweep:
         self.to_hidden = None if to_hidden is None else batch_major(to_hidden, batch_first)
         self.with_gradient = any(gradient is not None for gradient in gradients)
         self.dtype, self.wide = dtype, wide_dtype(dtype)
-        options = batch.options._replace(reduction=NONE, zero_infinity=False)
-        self.options, self.names = _columns.compact_options(options), batch.names
+        self.options = batch.options.unreduced()._replace(zero_infinity=False)
 
         frames, utterances, classes = batch.scores.shape
         most = _MOST_CPU_FRAMES if self.hidden.is_cpu else _MOST_GPU_FRAMES
@@ -114,20 +113,21 @@ class _Sweep:
         is_live = torch.arange(longest, device="cpu") < columns.frame_counts[:, None]
         hidden = self.hidden[group, :longest]
         to_hidden = None if self.to_hidden is None else self.to_hidden[group, :longest]
-        classes, is_filler = _moved(columns.classes, hidden), _moved(columns.is_filler, hidden)
-        live = _moved(is_live.nonzero(), hidden)
+        classes, is_filler = moved(columns.classes, hidden), moved(columns.is_filler, hidden)
+        live = moved(is_live.nonzero(), hidden)
 
         parts = [*self._project(hidden, to_hidden, live, classes, is_filler, weights), is_filler]
-        if _compute.place_of(hidden) == ELSEWHERE:
-            parts = [part.cpu() for part in parts]
+        if (place := _compute.place_of(hidden)) == ELSEWHERE:
+            parts, place = [part.cpu() for part in parts], CPU
         compact = _columns.compact_logits(*parts)
-        del parts  # with long transcripts, these and the next are as large as a block
-        costs, gradient = self._lattice(compact, columns, weights)
-        del compact
+        del parts  # with long transcripts, they and `compact` are each as large as a block
+        batch = columns.batch(view_of(compact, place), self.options)
+        costs, gradient = _compute.compute(compact, batch, self.with_gradient, weights)
+        del compact, batch
         if gradient is not None:
             gradient = _columns.split_gradient(gradient)[1].to(self.wide).to(hidden.device)
             gradient.masked_fill_(is_filler[:, None], 0)
-            self._add_own(gradient, hidden, to_hidden, classes, _moved(~is_live, hidden)[..., None])
+            self._add_own(gradient, hidden, to_hidden, classes, moved(~is_live, hidden)[..., None])
         return costs.to(weights.dtype)
 
     def _project(
@@ -185,14 +185,6 @@ class _Sweep:
             return torch.mm(frames, self.weight.T, out=out)
         return torch.addmm(self.bias, frames, self.weight.T, out=out)
 
-    def _lattice(
-        self, compact: Tensor, columns: Columns, weights: Tensor
-    ) -> tuple[Tensor, Tensor | None]:
-        transcripts = columns.labels, columns.frame_counts, columns.label_counts
-        batch = _compute.batch_of(compact, *transcripts, self.options, self.names)
-        weights = weights.to(compact.device).double()
-        return _compute.compute(compact, batch, self.with_gradient, weights)
-
     def _add_own(
         self,
         gradient: Tensor,
@@ -219,7 +211,3 @@ def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
     rows = 1 + left.numel() // max(4 * right.shape[1], 1)  # for products of a quarter of a block
     for part, factor in zip(total.split(rows), left.split(rows), strict=True):
         part += factor @ right
-
-
-def _moved(tensor: Tensor, beside: Tensor) -> Tensor:
-    return tensor.to(beside.device, non_blocking=beside.is_cuda)

@@ -4,46 +4,48 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ctc_op._core.views import CPU, INTEGER_BYTES, View
+from ctc_op._core.options import Options
+from ctc_op._core.views import CPU, View
 
 INTEGERS = torch.int32, torch.int64
-_NAMES = {
-    dtype: str(dtype).removeprefix("torch.")
-    for dtype in vars(torch).values()
-    if isinstance(dtype, torch.dtype)
-}
-_INTEGER_NAMES = {dtype: _NAMES[dtype] for dtype in INTEGERS}
 
 
 def dtype_name(tensor: Tensor) -> str:
-    return _NAMES[tensor.dtype]
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def has_memory(tensor: Tensor) -> bool:
+    """Whether the tensor's values lie at its `data_ptr()`.
+
+    Those of a wrapper subclass or of the zeros that `sgn` gives as its adjoint do not, for example.
+    """
+    try:
+        is_stored = tensor.untyped_storage().data_ptr() or not (tensor.numel() or tensor.is_meta)
+    except RuntimeError:
+        return False
+    return bool(is_stored) and not tensor.is_neg()
+
+
+def address_of(tensor: Tensor | None) -> int:
+    """Every address that the library gets comes from here, since it reads 0 as "none given"."""
+    if tensor is not None and not has_memory(tensor):
+        raise TypeError(f"a {type(tensor).__name__} on {tensor.device} has no memory to read")
+    return 0 if tensor is None else tensor.data_ptr()
 
 
 def view_of(tensor: Tensor, device: str) -> View:
-    dtype, steps = tensor.dtype, tensor.stride()
-    size = dtype.itemsize
-    # The usual ranks are spelled out, since a loop costs as much as the rest of this function.
-    if len(steps) == 3:
-        strides: tuple[int, ...] = steps[0] * size, steps[1] * size, steps[2] * size
-    else:
-        strides = (steps[0] * size,) if len(steps) == 1 else tuple([step * size for step in steps])
-    return View(tensor.data_ptr(), tensor.shape, strides, _NAMES[dtype], device, tensor)
+    size = tensor.element_size()
+    strides = tuple([step * size for step in tensor.stride()])
+    return View(address_of(tensor), tensor.shape, strides, dtype_name(tensor), device, tensor)
 
 
 def on_cpu(value: Any) -> Any:
     """Labels or lengths in any form and on any device, as the input rules take them on the CPU."""
-    if type(value) is Tensor and (dtype := _INTEGER_NAMES.get(value.dtype)):
-        if not (value.is_cpu and value.is_contiguous()):
-            value = value.cpu().contiguous()
-        if len(shape := value.shape) == 1:  # spares asking for the strides
-            return View(value.data_ptr(), shape, (INTEGER_BYTES[dtype],), dtype, CPU, value)
-        return view_of(value, CPU)
     if isinstance(value, Tensor):
-        return value.cpu()
+        return view_of(value.cpu().contiguous(), CPU) if value.dtype in INTEGERS else value.cpu()
     if holds_tensors(value):
         return [item.cpu() if isinstance(item, Tensor) else item for item in value]
     return value
@@ -60,29 +62,20 @@ def copy_of(view: View | None) -> Tensor | None:
     """Labels or lengths as a tensor that the caller cannot change."""
     if view is None:
         return None
-    if isinstance(view.owner, np.ndarray):
-        return torch.from_numpy(view.owner.copy())
-    copy: Tensor = view.owner.clone()
-    return copy
+    owner = view.owner
+    return owner.clone() if isinstance(owner, Tensor) else torch.from_numpy(owner.copy())
 
 
-def snapshot_of(counts: View | None) -> Any:
-    """Lengths as they are now, for `restored`."""
-    if counts is None or counts.device != CPU:
-        return copy_of(counts)
-    return counts.bytes_of_counts(), counts.dtype
+def batch_major(scores: Tensor, batch_first: bool) -> Tensor:
+    """A view of scores, or of anything laid out as they are, as [N, T, A]."""
+    if scores.ndim == 2:
+        return scores[None]
+    return scores if batch_first else scores.transpose(0, 1)
 
 
-def restored(snapshot: Any) -> Any:
-    if not isinstance(snapshot, tuple):
-        return snapshot
-    return torch.from_numpy(np.frombuffer(bytearray(snapshot[0]), snapshot[1]))
-
-
-def new_costs(scores: Tensor, shape: tuple[int, ...]) -> Tensor:
-    if scores.dtype.itemsize >= 4:  # naming the dtype takes a microsecond
-        return scores.new_empty(shape)
-    return scores.new_empty(shape, dtype=torch.float32)
+def wide_dtype(dtype: torch.dtype) -> torch.dtype:
+    """What scores of this dtype are computed in."""
+    return torch.float64 if dtype == torch.float64 else torch.float32
 
 
 def costs_shape(scores: Tensor, batch_first: bool) -> tuple[int, ...]:
@@ -90,11 +83,14 @@ def costs_shape(scores: Tensor, batch_first: bool) -> tuple[int, ...]:
     return (scores.shape[0 if batch_first else 1],) if scores.ndim == 3 else ()
 
 
+def new_loss(scores: Tensor, options: Options) -> Tensor:
+    shape = () if options.reduction else costs_shape(scores, options.batch_first)
+    return scores.new_empty(shape, dtype=wide_dtype(scores.dtype))
+
+
 def new_gradient(scores: Tensor) -> Tensor:
     """Transposed if the scores are, so that whatever made them gets a contiguous adjoint."""
-    if scores.is_contiguous():
-        return torch.empty_like(scores)
-    if scores.ndim == 3 and scores.stride(0) < scores.stride(1):
+    if not scores.is_contiguous() and scores.ndim == 3 and scores.stride(0) < scores.stride(1):
         return torch.empty_permuted(
             scores.shape, (1, 0, 2), dtype=scores.dtype, device=scores.device
         )
@@ -106,3 +102,8 @@ def scaled(gradient: Tensor, weights: Tensor, batch_first: bool) -> Tensor:
     if weights.ndim:
         weights = weights[:, None, None] if batch_first else weights[:, None]
     return torch.where(gradient == 0, gradient, gradient * weights)
+
+
+def moved(tensor: Tensor, beside: Tensor) -> Tensor:
+    """`tensor` on the device of `beside`. A copy to a CUDA device is only queued."""
+    return tensor.to(beside.device, non_blocking=beside.is_cuda)

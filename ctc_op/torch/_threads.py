@@ -12,7 +12,7 @@ import torch
 
 from ctc_op._core.call import Resources
 from ctc_op._core.library import ffi
-from ctc_op.torch._internals import native_library
+from ctc_op.torch._internals import NATIVE_LIBRARY
 
 _PF_FORKNOEXEC = 0x40  # Linux's flag for a process that was forked and runs the same program
 
@@ -36,7 +36,7 @@ def _parallel_hook() -> Any:
         return ffi.NULL
     try:
         # The search covers what PyTorch links to, and so no other runtime in the process.
-        function = ctypes.CDLL(native_library()).GOMP_parallel
+        function = ctypes.CDLL(NATIVE_LIBRARY or "libtorch_cpu.so").GOMP_parallel
     except (OSError, AttributeError):
         return ffi.NULL
     return ffi.cast("ctc_op_parallel", ctypes.cast(function, ctypes.c_void_p).value)

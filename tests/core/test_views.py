@@ -17,6 +17,6 @@ def test_the_address_is_the_one_that_numpy_reports(array):
 
 
 def test_a_struct_gets_the_named_fields_and_zeros():
-    batch = struct_maker("ctc_op_batch", "scores dtype blank")(2**63, 3, -1)
+    batch = struct_maker("ctc_op_batch")(scores=2**63, dtype=3, blank=-1)
     assert (batch.scores, batch.dtype, batch.blank) == (2**63, 3, -1)
     assert (batch.frames, batch.log_probabilities, batch.delay_penalty) == (0, 0, 0)

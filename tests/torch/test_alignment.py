@@ -114,3 +114,14 @@ def test_it_can_be_compiled_and_mapped():
     compiled = torch.compile(forced_align, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(compiled(log_probs, *rest), expected)
     torch.testing.assert_close(torch.vmap(forced_align)(log_probs, *rest), expected)
+
+
+@pytest.mark.parametrize("device", [lambda: "cpu", lazy_device], ids=["cpu", "lazy"])
+@pytest.mark.parametrize("classes", [7, 300])
+def test_probabilities_get_a_warning_and_their_logarithms_do_not(classes, device, recwarn):
+    logits, *rest = arguments(feasible_problem(classes))
+    forced_align(logits.log_softmax(2).to(device()), *rest)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="^log_probs seems to hold probabilities") as caught:
+        forced_align(logits.softmax(2).to(device()), *rest)
+    assert [warning.filename for warning in caught] == [__file__]

@@ -233,5 +233,6 @@ def test_a_compiled_forward_mode_derivative_is_refused():
     def tangent(x):
         return torch.func.jvp(lambda x: ctc_loss(x, *rest), (x,), (torch.ones_like(x),))
 
-    with pytest.raises(RuntimeError, match="no forward-mode derivative"):
+    # On Python 3.10, PyTorch 2.5 names only the instruction that passes our refusal on.
+    with pytest.raises(RuntimeError, match=r"no forward-mode derivative|^RERAISE"):
         torch.compile(tangent, fullgraph=True, backend="aot_eager")(scores.detach())

@@ -21,6 +21,7 @@ from tests.drop_ins import (
 torch = pytest.importorskip("torch")
 
 from torch._subclasses import FakeTensorMode  # noqa: E402
+from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
 from ctc_op.torch import _cuda, _operators, ctc_loss  # noqa: E402
 from tests.torch.cuda_route import STREAM, cuda_route  # noqa: E402
@@ -115,13 +116,68 @@ def test_labels_on_the_cpu_cannot_be_captured_in_a_cuda_graph():
         ctc_loss(*torch_arguments(feasible_problem()))
 
 
-def test_the_compiler_moves_lengths_to_the_gpu_before_the_operator():
-    """Otherwise a CUDA graph would record the operator's own copy, and so freeze them."""
-    with FakeTensorMode(), mock.patch("torch.compiler.is_compiling", return_value=True):
-        scores, counts = torch.empty(24, 4, 7, device="cuda"), torch.empty(4, dtype=torch.int64)
+def traced_step(objection, transcripts_on):
+    """The calls of our operators that the compiler records for a step on a GPU."""
+    calls = []
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            if operator.namespace == "ctc_op" and len(args) > 1:
+                calls.append((operator, {x.device.type for x in args[2:5]}))
+            return operator(*args, **(kwargs or {}))
+
+    with (
+        FakeTensorMode(),
+        Recorder(),
+        mock.patch("torch.compiler.is_compiling", return_value=True),
+        mock.patch.object(gpu, "_objections", {0: objection}),
+    ):
+        scores = torch.empty(24, 4, 300, device="cuda")
+        labels = torch.empty(4, 5, dtype=torch.int64, device=transcripts_on)
+        counts = torch.empty(4, dtype=torch.int64, device=transcripts_on)
         with mock.patch.object(_operators, "loss", wraps=_operators.loss) as spy:
-            ctc_loss(scores, torch.empty(4, 5, dtype=torch.int64), counts, counts, reduction="none")
-    assert {x.device for x in spy.call_args.args if torch.is_tensor(x)} == {scores.device}
+            costs = ctc_loss(scores, labels, counts, counts, reduction="none")
+        _operators.gradient(costs, *spy.call_args.args[1:])  # as the backward pass would
+    return calls
+
+
+@pytest.mark.parametrize("transcripts_on", ["cpu", "cuda"])
+def test_the_compiler_moves_lengths_to_the_gpu_before_the_operator(transcripts_on):
+    """Otherwise a CUDA graph would record the operator's own copy, and so freeze them."""
+    ours = torch.ops.ctc_op
+    expected = [(ours.loss.default, {"cuda"}), (ours.gradient.default, {"cuda"})]
+    assert traced_step(None, transcripts_on) == expected
+
+
+@pytest.mark.parametrize("transcripts_on", ["cpu", "cuda"])
+def test_without_kernels_the_compiler_is_told_not_to_capture_the_loss(transcripts_on):
+    """The tag tells a recent compiler. An older one captures no graph that has a CPU tensor."""
+    calls = traced_step("a wrong result", transcripts_on)
+    assert [devices for _, devices in calls] == [{"cpu"}, {"cpu"}]
+    for operator, _ in calls:
+        assert set(_operators.UNCAPTURABLE.get("tags", ())) <= set(operator.tags)
+        assert operator.name().startswith("ctc_op::uncaptured_")
+
+
+def test_without_kernels_a_capture_by_hand_is_refused_with_the_reason():
+    with (
+        cuda_route(),
+        mock.patch.object(gpu, "why_unusable", return_value="an old driver"),
+        mock.patch("torch.cuda.is_current_stream_capturing", return_value=True),
+        pytest.raises(RuntimeError, match=r"cannot capture the loss.*: an old driver"),
+    ):
+        ctc_loss(*torch_arguments(feasible_problem()))
+
+
+def test_the_operators_for_a_gpu_without_kernels_give_the_same_bits():
+    scores, *rest = torch_arguments(feasible_problem())
+    call = scores, *rest, Options().as_floats(), "torch"
+    costs = [f(False, *call)[0] for f in _operators.LOSSES]
+    weights = torch.tensor([1.0, 2, 3, 4])
+    expected = torch.autograd.grad(costs[0], scores, weights)[0]
+    assert torch.equal(*costs)
+    assert torch.equal(torch.autograd.grad(costs[1], scores, weights)[0], expected)
+    assert torch.equal(torch.ops.ctc_op.uncaptured_gradient(weights, *call), expected)
 
 
 def test_without_kernels_it_says_once_that_it_uses_the_cpu():
