@@ -128,7 +128,7 @@ ctc_op_decoder* ctc_op_decoder_new(const ctc_op_decoder_options* options,
                                    ctc_op_interrupted interrupted, ctc_op_error* error) {
   return run(interrupted, error, [&](Poller& poller) {
     ctc_op_model* const given = options->model;
-    const WordIndex* const index =
+    const Trie* const index =
         given && options->model_tokens.count == 0 ? given->index(poller) : nullptr;
     return new ctc_op_decoder(*options, given ? &given->model : nullptr, index, poller);
   });

@@ -11,15 +11,15 @@ struct ctc_op_model {
 
   // It is made for the first decoder that needs it. Threads that race each make one and the first
   // is kept, because a lock would stay held in a child that another thread forks meanwhile.
-  const ctc_op::decode::WordIndex* index(ctc_op::Poller& poller) {
-    const ctc_op::decode::WordIndex* kept = index_;
+  const ctc_op::decode::Trie* index(ctc_op::Poller& poller) {
+    const ctc_op::decode::Trie* kept = index_;
     if (kept) return kept;
-    auto made = std::make_unique<const ctc_op::decode::WordIndex>(model, poller);
+    auto made = std::make_unique<const ctc_op::decode::Trie>(index_of_words(model, poller));
     return index_.compare_exchange_strong(kept, made.get()) ? made.release() : kept;
   }
 
   const ctc_op::decode::Model model;
-  std::atomic<const ctc_op::decode::WordIndex*> index_{nullptr};
+  std::atomic<const ctc_op::decode::Trie*> index_{nullptr};
 };
 
 namespace ctc_op::decode {

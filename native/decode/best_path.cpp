@@ -8,6 +8,7 @@ namespace {
 constexpr double impossible = -INFINITY;
 constexpr size_t first_reach = 64;    // states on each side of a band's centre
 constexpr double widest_margin = 20;  // nats
+constexpr size_t most_sweeps = 32;    // over a stream's frames, on average, to settle its words
 
 // State 2i is the blank before label i, and state 2i + 1 is that label.
 class Band {
@@ -25,9 +26,10 @@ class Band {
 
   bool is_whole() const { return reach_ > states_ + 2; }
 
-  // Writes the state at each frame, and replaces `score`, a narrower band's, with the path's. False
-  // if the band is too narrow: it holds no path, or the best one touches its edge and beats the
-  // narrower band's. One that only ties would lead on to the whole lattice where frames are alike.
+  // Writes the state at each frame. `score` comes in as a narrower band's, and goes out as this
+  // one's. Returns false if a wider band is needed: this one holds no path, or its best touches the
+  // edge and beats the narrower band's. A tie is no reason to widen, since identical frames tie at
+  // every width.
   bool find_path(std::vector<size_t>& path, double& score) {
     size_t state = states_ - 1;
     if (state > 0 && best_[state - 1] > best_[state]) --state;
@@ -76,8 +78,8 @@ class Band {
     return state % 2 ? static_cast<int32_t>(route_.labels[state / 2]) : frames_.blank;
   }
 
-  // Few classes are candidates, so most of the
-  // band has no path, and only the states from `low` to `high` are visited.
+  // Few classes are candidates, so most of the band has no path. Only the states from `low` to
+  // `high` are visited.
   void sweep(size_t first, size_t end, Poller& poller) {
     std::vector<double>& best = best_;
     std::vector<double> scores(static_cast<size_t>(frames_.classes), impossible);
@@ -120,13 +122,14 @@ class Band {
 
 double probability_of(const Frames& frames, size_t t, int32_t label) {
   for (const Candidate& candidate : frames[t]) {
-    if (candidate.label == label)
-      return candidate.probability * std::exp(frames.summaries[t].log_best);
+    if (candidate.label != label) continue;
+    return candidate.probability * std::exp(frames.summaries[t].log_best);
   }
   return 0;
 }
 
-// Adds the words of a path that starts at frame `first`. As in Band, the first label is then done.
+// Adds the words of a path that starts at frame `first`. If that is not 0, the route's first label
+// belongs to a word that was added before.
 void add_words(const Decoder& decoder, const Frames& frames, size_t first, const Route& route,
                const std::vector<size_t>& path, TimedWords& timed) {
   auto& [text, words] = timed;
@@ -167,7 +170,7 @@ const TimedWords& SettledWords::update(const Decoder& decoder, const Frames& fra
                                        Poller& poller) {
   std::vector<int64_t>& labels = route_.labels;
   const size_t known = labels.size(), end = search.add_shared_labels(route_);
-  if (labels.size() > known) next_try_ = 0;
+  if (labels.size() > known && swept_ < most_sweeps * frames.size()) next_try_ = 0;
   if (end <= frame_ || end < next_try_) return settled_;
 
   std::vector<size_t> path;
@@ -176,7 +179,8 @@ const TimedWords& SettledWords::update(const Decoder& decoder, const Frames& fra
   while (!Band(frames, frame_, end, route_, reach, poller).find_common_path(path, margin)) {
     reach *= 4;
   }
-  // Waiting for a share of the frames that are open spreads the work of a long silence thinly.
+  // A sweep covers all unsettled frames, so the longer nothing settles, the rarer sweeps must be.
+  swept_ += end - frame_;
   next_try_ = end + (end - frame_) / 16;
 
   const size_t timed_before = frame_ > 0;

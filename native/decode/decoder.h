@@ -12,8 +12,8 @@ namespace ctc_op::decode {
 class Decoder {
  public:
   // The model may be null. Only a model of words has an index. Both must outlive this.
-  Decoder(const ctc_op_decoder_options& given, const Model* given_model,
-          const WordIndex* given_index, Poller& poller);
+  Decoder(const ctc_op_decoder_options& given, const Model* given_model, const Trie* given_index,
+          Poller& poller);
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
 
@@ -28,9 +28,9 @@ class Decoder {
   // Whether the likeliest classes of a frame may all be forbidden.
   bool is_constrained() const { return lexicon || pattern || avoids_unknown_words_; }
 
-  const ctc_op_decoder_options options;  // only its numbers may be read
+  const ctc_op_decoder_options options;  // its pointers do not outlast the constructor
   const Model* const model;
-  const WordIndex* const index;
+  const Trie* const index;
   std::vector<std::vector<WordId>> model_tokens;  // of each piece, for a model of tokens
   std::optional<Hotwords> hotwords;
   std::optional<Trie> lexicon;

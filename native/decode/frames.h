@@ -30,7 +30,8 @@ struct Frame {
   size_t size() const { return static_cast<size_t>(last - first); }
 };
 
-// Frames with all their classes. Under a constraint they wait for the search to choose among those.
+// Frames with all their classes. Under a constraint, which classes are worth trying depends on the
+// beam, so a frame waits in this form until the search comes to it.
 struct WholeFrames {
   std::vector<double> gaps;       // [frames, classes]: ln P, less that of the likeliest class
   std::vector<double> log_bests;  // [frames]: ln P of the likeliest class

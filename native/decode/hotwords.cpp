@@ -8,8 +8,8 @@ namespace {
 std::vector<Trie::Entry> phrases_and_their_words(const std::vector<std::string_view>& phrases) {
   std::vector<Trie::Entry> entries;
   for (const std::string_view phrase : phrases) {
-    entries.push_back({phrase, 0});
-    for_each_word(phrase, [&](std::string_view word) { entries.push_back({word, 0}); });
+    entries.push_back({phrase});
+    for_each_word(phrase, [&](std::string_view word) { entries.push_back({word}); });
   }
   return entries;
 }

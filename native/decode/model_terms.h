@@ -20,7 +20,7 @@ class Contexts {
   }
 
   // Returns ln P of `word` after `context`, which it replaces with the context that follows.
-  // Many prefixes ask the same, and the model's tables are far from the caches, so it remembers.
+  // Recent answers are kept, since many prefixes ask the same and the model's tables are large.
   double predict(Id& context, WordId word) {
     const uint64_t question = key_with_earlier(keys_[context].whole, word);
     Answer& answer = answers_[question >> (64 - answer_bits)];
@@ -140,13 +140,13 @@ class WordModelTerm : public Term<WordModelState> {
   State start() { return at_word_start(contexts_.start()); }
 
   double append(State& state, const Piece& piece, OpenWord word) const {
-    state.in_model.append(index_.trie, piece, word);
+    state.in_model.append(index_, piece, word);
     if (decoder_.hotwords) state.hotword.append(*decoder_.hotwords, *piece.plain, word);
     return 0;
   }
 
   double end_word(State& state, OpenWord word) {
-    const WordId id = index_.trie.id(state.in_model.word(index_.trie));
+    const WordId id = index_.id(state.in_model.word(index_));
     const bool is_hotword = stands_for_hotword(state);
     state = at_word_start(state.context);
     if (id != no_word) return decoder_.weighted(contexts_.predict(state.context, id));
@@ -163,7 +163,8 @@ class WordModelTerm : public Term<WordModelState> {
                       ? as_new_hotword(unknown_)
                       : unknown_guess_ - decoder_.options.unknown_letter_penalty * word.letters;
     const auto consider = [&](Trie::Node node) {
-      if (node != Trie::nowhere) best = std::max(best, decoder_.weighted(index_.best(node)));
+      if (node == Trie::nowhere) return;
+      best = std::max(best, decoder_.weighted(index_.best_weight(node) * ln_10));
     };
     const auto [whole, bare, before_marks] = state.in_model;
     consider(whole);
@@ -174,7 +175,7 @@ class WordModelTerm : public Term<WordModelState> {
 
   uint32_t distance_to_end(const State& state, OpenWord word) const {
     return decoder_.avoids_unknown_words() && word.letters > 0 &&
-           state.in_model.word(index_.trie) == Trie::nowhere && !stands_for_hotword(state);
+           state.in_model.word(index_) == Trie::nowhere && !stands_for_hotword(state);
   }
 
   uint64_t future(const State& state, OpenWord word) const {
@@ -204,7 +205,7 @@ class WordModelTerm : public Term<WordModelState> {
   }
 
   const Decoder& decoder_;
-  const WordIndex& index_;
+  const Trie& index_;
   Contexts& contexts_;
   const double unknown_;  // ln P(<unk>)
   const double unknown_guess_;

@@ -63,8 +63,9 @@ std::vector<NodeId> PrefixTree::collect(size_t most_detours) {
   return new_ids;
 }
 
-// Walking back, a route is its end and the junctions at which it takes the detour. Each route but
-// the plain ones is a better one with one more detour, after that one's last (Eppstein, 1998).
+// A route is known by its end and the junctions at which it takes the detour. Leaving out its
+// earliest detour gives a route that is no worse. So all routes are found in order, by adding one
+// earlier detour to each that has been found (Eppstein, 1998).
 std::vector<Route> PrefixTree::best_routes(const std::vector<End>& ends, size_t count,
                                            Poller& poller) const {
   struct Choice {

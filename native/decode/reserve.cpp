@@ -4,9 +4,12 @@
 // only when the search comes to it, and count from the likeliest class that is allowed.
 //
 // The prefixes with the most mass may also never become an allowed text, or owe their mass to a
-// hotword that they will not finish. So some prefixes are reserved: they stay and are extended
-// however far below the floor they are. With the hotwords' loans left out of the masses, these are
-// the leader at each distance from an end, and while loans are large, half a beam of the best.
+// loan: the part of a hotword's bonus that is paid before the hotword is complete. So some prefixes
+// are reserved, which means that they stay in the beam however far below the floor they are. They
+// are chosen by their masses without loans, and are of two kinds:
+//
+// - A leader is the best prefix at its distance from a text that may end (see term.h).
+// - While loans are large, the runners-up are the best prefixes, up to half a beam of them.
 #include <functional>
 
 #include "search.h"
@@ -46,8 +49,8 @@ void Search::choose_candidates(Poller& poller) {
   frames_.summaries.push_back({candidates.size(), frames_.waiting.pop()});
 }
 
-// The gap of the likeliest class with which the best prefix can go on. A class that the Scorer all
-// but forbids counts as less likely, by what it costs beyond the beam's threshold.
+// The gap (see WholeFrames) of the likeliest class with which the best prefix can go on. If a class
+// costs more than the beam's threshold, the excess is taken off its gap.
 double Search::best_allowed(const double* gaps) {
   if (beam_.empty()) return 0;
   Prefix& prefix = beam_[0];
@@ -85,7 +88,7 @@ void Search::extend_reserved(Frame frame, size_t old_size) {
   for (size_t slot = 0; slot < old_size; ++slot) {
     if (!beam_[slot].is_reserved) continue;
     const double least = beam_[slot].is_leader ? 0 : reserve_floor_ / loan_factor(beam_[slot]);
-    // For a moment, a class whose extension is already made has a probability.
+    // `probabilities_` is all zeros here, and is borrowed to flag the extensions that exist.
     const auto flag_children = [&](double flag) {
       for (size_t i = old_size; i < size; ++i) {
         if (beam_[i].parent != beam_[slot].node) continue;
@@ -103,6 +106,7 @@ void Search::extend_reserved(Frame frame, size_t old_size) {
 }
 
 double Search::loan_factor(const Prefix& prefix) {
+  if (!decoder_.hotwords) return 1;
   return step_factors_[whole_steps(-scorer_.loan(prefix.state) * steps_per_nat)];
 }
 
@@ -140,8 +144,9 @@ void Search::reserve_runners_up(double best) {
       sorted.begin() + static_cast<ptrdiff_t>(std::min(width_ / 2, sorted.size() - 1));
   std::nth_element(sorted.begin(), first_out, sorted.end(), std::greater<>());
   const double floor = std::max(*first_out, best * std::exp(-decoder_.options.beam_threshold));
-  for (size_t slot = 0; slot < beam_.size(); ++slot)
+  for (size_t slot = 0; slot < beam_.size(); ++slot) {
     beam_[slot].is_reserved |= masses_[slot] > floor;
+  }
   reserve_floor_ = floor / floor_.best();
 }
 

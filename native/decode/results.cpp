@@ -58,8 +58,8 @@ std::vector<Hypothesis> Search::finish(size_t count, Poller& poller) {
     const double score = ctc_score + scorer_.finish(prefix.state);
     if (score > forbidden) ends.push_back({prefix.node, score, ctc_score});
   }
-  // The labels are scored again. A detour's deficit is not exact if the model has an n-gram without
-  // its first part, and so remembers more than it seemed to.
+  // The labels are scored again, because a detour's deficit can be inexact: a pruned model may list
+  // "a b c" without "a b", and then it remembers "a" though recombination took it for forgotten.
   std::vector<Hypothesis> hypotheses;
   for (Route& route : tree_.best_routes(ends, std::min(count, width_), poller)) {
     Scorer scorer(decoder_);

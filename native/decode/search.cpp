@@ -71,7 +71,7 @@ void Search::step(Frame frame) {
 
 // A frame with no candidate but the blank changes no prefix's mass.
 void Search::pass_blank() {
-  // Twins that are left when a silence begins would keep the words before it from settling.
+  // Twins (see recombine) that outlasted a silence would keep the words before it from settling.
   if (++blank_frames_ == frames_between_recombinations) recombine();
   if (blank_frames_ > 1) return;
   for (Prefix& prefix : beam_) {
@@ -141,9 +141,9 @@ void Search::extend_prefixes(Frame frame) {
   child.label = label;
 }
 
-// Raises the floor to the least mass that fits in the beam. Of equal masses the earlier stay, so
-// that ties cannot overfill it. If the new prefixes, from `first` on, have piled up, it drops those
-// under the floor.
+// Raises the floor to the least mass that fits in the beam. Of equal masses only the earlier stay,
+// so that ties cannot overfill it. The prefixes from `first` on are new in this frame, and if there
+// are more than two beams of them, those under the floor are erased at once.
 void Search::narrow(size_t first) {
   floor_.raise();
   const double ceiling = floor_.ceiling();
@@ -202,7 +202,7 @@ void Search::commit() {
   if (scale_ < 1e-100 || scale_ > 1e100) log_scale_ += std::log(std::exchange(scale_, 1));
 }
 
-// The last prefix moves into the slot. The caller tells its node.
+// The last prefix moves into the slot. The caller must then set its node's `slot`.
 void Search::remove(size_t slot) {
   if (beam_[slot].node != none) tree_[beam_[slot].node].slot = none;
   beam_[slot] = beam_.back();

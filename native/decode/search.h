@@ -47,8 +47,9 @@ class Search {
   std::vector<Hypothesis> finish(size_t count, Poller& poller);
 
  private:
-  // A guide is a whole number of steps, so a table has its factors. One label moves it by at most
-  // 200 nats, which keeps the best mass in range; later labels make up any rest.
+  // A guide is a whole number of steps, so its exponential can be looked up. One label moves it by
+  // at most 200 nats, which keeps the masses within a double's range. If the outlook has moved
+  // further, the guide catches up over the next labels.
   static constexpr double steps_per_nat = 8;
   static constexpr int64_t most_steps = 1600;
 
@@ -66,7 +67,7 @@ class Search {
     int64_t guide = 0;  // in steps
     NodeId node = PrefixTree::root, parent = none;
     int32_t label = 0;       // the last; the blank if there is none
-    uint32_t label_end = 0;  // the frame after the last in which most of its paths were on that
+    uint32_t label_end = 0;  // the frame at which most of its paths left that label
     uint32_t ended = none;   // where `ended_` has its state after the end of its word
     bool is_reserved = false, is_leader = false;  // see reserve.cpp
     Scorer::State state;
@@ -75,7 +76,7 @@ class Search {
 
     double mass() const { return on_blank + on_label; }
     double next_mass() const { return next_on_blank + next_on_label; }
-    // The paths that can begin `next` as a new label.
+    // The mass that can begin `next` as a new label. A repeat needs a blank before it.
     double mass_before(int32_t next) const { return next == label ? on_blank : mass(); }
   };
 

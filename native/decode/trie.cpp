@@ -1,14 +1,14 @@
 #include "trie.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace ctc_op::decode {
 
 Trie::Trie(std::vector<Entry> entries, Poller& poller) : bytes_{0} {
   std::sort(entries.begin(), entries.end(), [&](const Entry& a, const Entry& b) {
     poller.count(20);
-    const int order = a.text.compare(b.text);
-    return order != 0 ? order < 0 : a.id < b.id;
+    return a.text < b.text;
   });
   // Each node of a level stands for the run of entries that start with its text.
   struct Run {
@@ -22,7 +22,10 @@ Trie::Trie(std::vector<Entry> entries, Poller& poller) : bytes_{0} {
         return i < run.end && entries[i].text.size() == depth;
       };
       size_t i = run.first;
-      nodes_.push_back({static_cast<Node>(bytes_.size()), ends_here(i) ? entries[i].id : no_word});
+      float best_weight = -INFINITY;
+      for (size_t j = i; j < run.end; ++j) best_weight = std::max(best_weight, entries[j].weight);
+      const WordId id = ends_here(i) ? entries[i].id : no_word;
+      nodes_.push_back({static_cast<Node>(bytes_.size()), id, best_weight});
       while (ends_here(i)) ++i;
       while (i < run.end) {
         const size_t first = i;
@@ -32,7 +35,7 @@ Trie::Trie(std::vector<Entry> entries, Poller& poller) : bytes_{0} {
       }
     }
   }
-  nodes_.push_back({static_cast<Node>(bytes_.size()), no_word});
+  nodes_.push_back({static_cast<Node>(bytes_.size()), no_word, 0});
   nodes_.shrink_to_fit();
   bytes_.resize(bytes_.size() + 8);
 }

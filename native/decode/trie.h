@@ -17,10 +17,11 @@ class Trie {
 
   struct Entry {
     std::string_view text;
-    WordId id;
+    WordId id = 0;
+    float weight = 0;
   };
 
-  // Of entries with the same text, the lowest id stays.
+  // Entries with the same text must have the same id.
   Trie(std::vector<Entry> entries, Poller& poller);
 
   Node size() const { return static_cast<Node>(nodes_.size() - 1); }
@@ -31,6 +32,9 @@ class Trie {
   // The id of the text that ends here, or `no_word`.
   WordId id(Node node) const { return node == nowhere ? no_word : nodes_[node].id; }
   bool is_word(Node node) const { return id(node) != no_word; }
+
+  // The highest weight of the entries that start with the node's text.
+  float best_weight(Node node) const { return nodes_[node].best_weight; }
 
   // Compares eight children at once. Of the bytes that are flagged, the lowest is a true match.
   Node child(Node node, char next) const {
@@ -57,6 +61,7 @@ class Trie {
   struct Links {
     Node first_child;
     WordId id;
+    float best_weight;
   };
 
   std::vector<Links> nodes_;  // and one more, which ends the last one's children

@@ -53,6 +53,12 @@ def test_speech_about_something_else_is_held_to_three_words(closed, noisy):
     assert set(" ".join(best.text for [best] in found).split()) <= set(WORDS)
 
 
+def test_a_model_without_unk_is_held_to_its_words_even_at_a_low_weight(tmp_path):
+    model = write(tmp_path, arpa_text([{(word,): (-2, 0) for word in WORDS}]))
+    decoder = BeamDecoder(VOCABULARY, model, lm_weight=0.1)
+    assert decoder.decode(spoken("LIAHT", VOCABULARY, sure=12))[0].text == "LIGHT"
+
+
 def test_subwords_are_held_to_a_lexicon_and_keep_their_punctuation(printed):
     words = {word.strip(".,?") for word in " ".join(printed.texts).split()}
     found = BeamDecoder(printed.vocab, lexicon=words).decode(printed.clips, batch_first=True)

@@ -49,6 +49,15 @@ def test_words_settle_once_the_next_has_begun_and_silence_is_counted():
     assert stream.finish()[0].words == stream.settled
 
 
+@pytest.mark.parametrize("between", ["_" * 3000, "BC" * 1500], ids=["silence", "word"])
+def test_words_go_on_settling_after_a_long_silence_or_an_endless_word(between):
+    stream = BeamDecoder(VOCABULARY).stream()
+    for chunk in np.array_split(spoken(f"A|C{between}{'|AB' * 100}", VOCABULARY, sure=12), 1000):
+        stream.feed(chunk)
+        settled = stream.settled
+    assert settled == stream.finish()[0].words[:-1]
+
+
 @pytest.mark.parametrize("options", [{}, {"hotwords": ["CC A"]}, {"lexicon": ["A", "CAB", "BA"]}])
 @pytest.mark.parametrize("scale", [2, 6])
 @pytest.mark.parametrize("vocabulary", [VOCABULARY, ["_", "▁A", "▁C", "A", "B"]])
