@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any, TypedDict, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctc_op._core.arrays import Array, ManyUtterances, OneUtterance
+from ctc_op._core.arrays import ManyUtterances, OneUtterance
 from ctc_op._core.call import Call, with_threads
 from ctc_op._core.inputs import as_scores
 from ctc_op._core.library import ffi, lib
 from ctc_op._pairing import batch_for
-from ctc_op._warnings import warn
 from ctc_op.decoding import settings
 from ctc_op.decoding.binding import call
 from ctc_op.decoding.handle import Handle
@@ -88,7 +87,7 @@ class BeamDecoder:
         unknown_word_penalty: float = 4.0,
         unknown_letter_penalty: float = 0.75,
         sentence_boundaries: bool = True,
-        hotwords: Hotwords | None = (),
+        hotwords: Hotwords = (),
         hotword_bonus: float = 1.25,
         lexicon: Iterable[str] | None = None,
         pattern: str | re.Pattern[str] | None = None,
@@ -98,18 +97,18 @@ class BeamDecoder:
     ) -> None:
         tokens = Vocabulary(vocabulary, separator, blank)
         if word_bonus is None:
-            word_bonus = 0 if language_model is None else settings.WORD_BONUS
-        letter_bonus = as_weight(hotword_bonus, "hotword_bonus")
-        bonuses = settings.hotword_bonuses(
-            () if hotwords is None else hotwords, letter_bonus, tokens
-        )
+            word_bonus = 0 if language_model is None else 0.5
+        bonuses = settings.hotword_bonuses(hotwords, hotword_bonus, tokens)
         beam_threshold = as_threshold(beam_threshold, "beam_threshold")
         if class_threshold is None:
-            class_threshold = beam_threshold * (1 if bonuses else settings.CLASS_SHARE)
+            class_threshold = beam_threshold * (1 if bonuses else 0.6)
         if unknown_word_penalty != math.inf:
             unknown_word_penalty = as_weight(unknown_word_penalty, "unknown_word_penalty")
         elif language_model is None:
             raise ValueError("unknown_word_penalty=inf needs a model; without one, pass lexicon=")
+        if not isinstance(language_model, LanguageModel | str | os.PathLike | None):
+            kind = type(language_model).__name__
+            raise TypeError(f"language_model must be a LanguageModel or a path, not a {kind}")
         self._numbers = {
             "lm_weight": as_weight(lm_weight, "lm_weight", least=0),
             "word_bonus": as_weight(word_bonus, "word_bonus"),
@@ -120,20 +119,14 @@ class BeamDecoder:
             "beam_threshold": beam_threshold,
             "class_threshold": as_threshold(class_threshold, "class_threshold"),
         }
+        is_path = isinstance(language_model, str | os.PathLike)
         self._terms = {
-            "language_model": (model := _as_model(language_model)),
+            "language_model": LanguageModel(language_model) if is_path else language_model,
             "lm_unit": lm_unit,
             "hotwords": bonuses,
             "lexicon": None if lexicon is None else settings.lexicon_words(lexicon, tokens),
             "pattern": pattern,
         }
-        if (
-            not model
-            and (bonuses or lexicon is not None)
-            and (advice := tokens.advice_on_separator())
-        ):
-            name = "hotwords" if bonuses else "a lexicon's entries"
-            warn(f"{name} count only as whole words, but no word can end. {advice}")
         self._handle = Handle(tokens, self._terms, self._numbers)
 
     @overload
@@ -195,38 +188,26 @@ class BeamDecoder:
 
     def __repr__(self) -> str:
         numbers = ", ".join(f"{name}={value}" for name, value in self._numbers.items())
-        return (
-            f"BeamDecoder({len(self._handle.vocabulary)} tokens, {self._handle.model}, {numbers})"
-        )
+        tokens, model = len(self._handle.vocabulary), self._handle.model
+        return f"BeamDecoder({tokens} tokens, {model}, {numbers})"
 
 
 def _stacked(rows: Sequence[Any], input_lengths: Any, batch_first: bool) -> tuple[Any, Any]:
     """A list of [T, A] scores as one array with its lengths, if they differ in length."""
-    if len({len(row) for row in rows}) == 1:
+    lengths = [len(row) for row in rows]
+    if min(lengths) == max(lengths):
         return rows, input_lengths
-    if not batch_first:
+    if not batch_first or input_lengths is not None:
         raise ValueError(
-            "logits is a list of different lengths: for utterances, pass batch_first=True"
+            "logits is a list of different lengths: for utterances, pass batch_first=True and no "
+            "input_lengths"
         )
-    if input_lengths is not None:
-        raise ValueError("a list of utterances of different lengths takes no input_lengths")
     arrays = [as_scores(row) for row in rows]
-    lengths, classes = [len(array) for array in arrays], arrays[0].shape[1]
+    classes, dtype = arrays[0].shape[1], np.result_type(*{array.dtype for array in arrays})
     # The padding is never touched, so the system gives it no memory.
-    dtype = np.result_type(*{array.dtype for array in arrays})
-    padded: Array = np.zeros((len(arrays), max(lengths), classes), dtype)
+    padded = np.zeros((len(arrays), max(lengths), classes), dtype)
     for n, array in enumerate(arrays):
         if array.shape[1:] != (classes,):
             raise ValueError(f"logits: utterance {n} has shape {array.shape}, not [T, {classes}]")
         padded[n, : len(array)] = array
     return padded, lengths
-
-
-def _as_model(given: Any) -> LanguageModel | None:
-    if given is None or isinstance(given, LanguageModel):
-        return given
-    if not isinstance(given, str | os.PathLike):
-        raise TypeError(
-            f"language_model must be a LanguageModel or a path, not a {type(given).__name__}"
-        )
-    return LanguageModel(given)

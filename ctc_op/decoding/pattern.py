@@ -49,16 +49,13 @@ def automaton_of(pattern: str | re.Pattern[str], vocabulary: Vocabulary) -> tupl
     def rewritten(part: re.Match[str]) -> str:
         if part["atom"]:
             return either(key for key in symbols if part["atom"] in key)
-        return (
-            "("
-            if part["open"]
-            else part["structure"] or (part["repeat"] or "").replace("{,", "{0,")
-        )
+        if part["repeat"]:
+            return part["repeat"].replace("{,", "{0,")
+        return "(" if part["open"] else part["structure"] or ""
 
     space, letter = (either(key for key in symbols if key[0] == wanted) for wanted in (True, False))
-    with ThreadPoolExecutor(1) as own_thread:
-        texts = "".join(map(rewritten, parts)), f"({letter}+({space}{letter}+)*)?"
-        fsm = own_thread.submit(_intersect, *texts).result()
+    texts = "".join(map(rewritten, parts)), f"({letter}+({space}{letter}+)*)?"
+    fsm = ThreadPoolExecutor(1).submit(_intersect, *texts).result()  # Ctrl-C need not wait for it.
     if not fsm.finals:
         lacking = [text for text in atoms if not any(text in key for key in symbols)]
         cause = f"it has no {lacking[0]!r}" if lacking else "a text has one space between words"

@@ -1,9 +1,9 @@
-"""A decoder's settings: their defaults and their limits."""
+"""A decoder's settings: their limits, and the spelling of hotwords and lexicons."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -14,10 +14,8 @@ from ctc_op.text.letters import without_optional_marks
 from ctc_op.text.spelling import Speller
 from ctc_op.text.vocabulary import Vocabulary
 
-Hotwords: TypeAlias = Iterable[str] | Mapping[str, float]
+Hotwords: TypeAlias = Iterable[str] | Mapping[str, float] | None
 
-WORD_BONUS = 0.5  # with a model
-CLASS_SHARE = 0.6  # of the beam's threshold
 _MOST_WEIGHT = 1e6
 
 
@@ -44,20 +42,21 @@ def as_count(value: Any, name: str) -> int:
     return count
 
 
-def _phrases(given: Any, name: str) -> Iterator[str]:
+def _phrases(given: Any, name: str, tokens: Vocabulary) -> list[str]:
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         raise TypeError(f"{name} must be a list of words and phrases, not {given!r}")
-    for phrase in given:
-        if not isinstance(phrase, str):
-            raise TypeError(f"{name} must be strings, but one is {phrase!r}")
-        yield phrase
+    phrases = list(given)
+    if others := [phrase for phrase in phrases if not isinstance(phrase, str)]:
+        raise TypeError(f"{name} must be strings, but one is {others[0]!r}")
+    if phrases and (advice := tokens.advice_on_separator()):
+        warn(f"{name}: only whole words count, but no word can end. {advice}")
+    return phrases
 
 
-def hotword_bonuses(
-    hotwords: Hotwords, letter_bonus: float, tokens: Vocabulary
-) -> dict[str, float]:
+def hotword_bonuses(hotwords: Hotwords, bonus: float, tokens: Vocabulary) -> dict[str, float]:
     """The bonus of each hotword or phrase, as the vocabulary spells it."""
-    if not (phrases := list(_phrases(hotwords, "hotwords"))):
+    letter_bonus = as_weight(bonus, "hotword_bonus")
+    if hotwords is None or not (phrases := _phrases(hotwords, "hotwords", tokens)):
         return {}
     speller, bonuses = Speller(tokens), {}
     for phrase in phrases:
@@ -76,7 +75,7 @@ def hotword_bonuses(
 def lexicon_words(lexicon: Iterable[str], tokens: Vocabulary) -> list[str]:
     """Its words as the vocabulary spells them. A dictionary often has a few that it cannot."""
     speller, words, problems = Speller(tokens), [], []
-    for phrase in _phrases(lexicon, "lexicon"):
+    for phrase in _phrases(lexicon, "lexicon", tokens):
         try:
             words += speller.write(phrase).split()
         except ValueError as error:

@@ -6,7 +6,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, Concatenate, NoReturn, ParamSpec, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 from numpy.typing import ArrayLike
 
@@ -20,26 +20,20 @@ from ctc_op.decoding.hypothesis import Hypothesis
 from ctc_op.decoding.settings import as_count
 from ctc_op.text.words import Word
 
-_P, _T = ParamSpec("_P"), TypeVar("_T")
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-def _alone(
-    method: Callable[Concatenate[Stream, _P], _T],
-) -> Callable[Concatenate[Stream, _P], _T]:
+def _alone(method: _Method) -> _Method:
     """Calls from several threads take turns. One whose turn could never come is refused."""
 
     @functools.wraps(method)
-    def guarded(stream: Stream, /, *arguments: _P.args, **options: _P.kwargs) -> _T:
-        if stream._process != os.getpid():
-            if not stream._lock.acquire(blocking=False):
-                raise RuntimeError("another thread was using the stream when this process forked")
-            stream._process = os.getpid()
-            stream._lock.release()
-        with stream._lock:
+    def guarded(stream: Stream, /, *arguments: Any, **options: Any) -> Any:
+        # Each process has its own lock, since a fork copies a held one but not its holder.
+        with stream._locks.setdefault(os.getpid(), threading.RLock()):
             if stream._is_busy:
                 raise RuntimeError(
-                    "a signal handler cannot use a stream during one of its calls. Let the handler "
-                    "set a flag or raise, and use the stream afterwards"
+                    "the stream is in the middle of a call, which a signal handler or a fork has "
+                    "broken into. Use it once that call has returned; a handler can set a flag"
                 )
             try:
                 stream._is_busy = True
@@ -47,7 +41,7 @@ def _alone(
             finally:
                 stream._is_busy = False
 
-    return guarded
+    return cast(_Method, guarded)
 
 
 class Stream:
@@ -63,7 +57,8 @@ class Stream:
         self._heard = ffi.new("ctc_op_heard*")
         self._settled: list[Word] = []
         self._final: list[Hypothesis] | None = None  # the best, once it is finished
-        self._lock, self._process, self._is_busy = threading.RLock(), os.getpid(), False
+        self._locks: dict[int, threading.RLock] = {}
+        self._is_busy = False
 
     @_alone
     def feed(self, logits: ArrayLike, *, from_logits: bool | None = None) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, TypeAlias
 
 from ctc_op._warnings import warn
@@ -37,7 +37,11 @@ def tokens_in_model(
     has_subwords = Vocabulary(words, "").subword_mark is not None
     is_of_tokens = has_subwords or (is_of_letters and (space or len(words) >= _FEWEST_LETTERS))
     if unit == "word" or (unit is None and not (separator and is_of_tokens)):
-        _warn_unless_words_fit(words, model.path, vocabulary)
+        if advice := _why_unfit(words, Speller(vocabulary)) or vocabulary.advice_on_separator():
+            warn(
+                f"{model.path}: almost none of the model's words can be spelled in the vocabulary, "
+                f"so the decoder will take every word for unknown. {advice}"
+            )
         return []
 
     def tokens_of(c: int) -> list[str]:
@@ -60,22 +64,14 @@ def tokens_in_model(
     return [" ".join(filter(None, tokens)) for tokens in found]
 
 
-def _warn_unless_words_fit(words: Sequence[str], path: str, vocabulary: Vocabulary) -> None:
-    """Warn if a model, of which `words` are a sample, can be of no use."""
-    if advice := _why_unfit(words, Speller(vocabulary)) or vocabulary.advice_on_separator():
-        warn(
-            f"{path}: almost none of the model's words can be spelled in the vocabulary, so "
-            f"the decoder will take every word for unknown. {advice}"
-        )
-
-
 def _why_unfit(words: Sequence[str], speller: Speller) -> str | None:
-    def fits(some: Iterable[str]) -> bool:
-        return 10 * sum(map(speller.can_write, some)) >= len(words)
+    """Why a model, of which `words` are a sample, can be of no use; or None."""
 
-    if fits(words):
+    def fits(change: Callable[[str], str]) -> bool:
+        return 10 * sum(speller.can_write(change(word)) for word in words) >= len(words)
+
+    if fits(str):
         return None
-    for case, change in ("upper", str.upper), ("lower", str.lower):
-        if fits(map(change, words)):
-            return f"They could be in {case} case: change the case of the vocabulary."
+    for change in filter(fits, [str.upper, str.lower]):
+        return f"They could be in {change.__name__} case: change the case of the vocabulary."
     return f"One of them is {next(word for word in words if not speller.can_write(word))!r}."

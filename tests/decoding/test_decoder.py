@@ -52,7 +52,7 @@ def test_a_list_of_utterances_needs_no_lengths(decoder, logits):
     assert decoder.decode([rows[0]] * 2, batch_first=True, n_best=2) == [expected[0]] * 2
     with pytest.raises(ValueError, match=r"different lengths: .* pass batch_first=True"):
         decoder.decode(rows)
-    with pytest.raises(ValueError, match="different lengths takes no input_lengths"):
+    with pytest.raises(ValueError, match=r"different lengths: .* no input_lengths"):
         decoder.decode(rows, [1, 0, 1, 1], batch_first=True)
     with pytest.raises(ValueError, match=r"utterance 1 has shape \(80, 4\), not \[T, 5\]"):
         decoder.decode([rows[0], rows[2][:, :4]], batch_first=True)

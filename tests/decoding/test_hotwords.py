@@ -74,7 +74,7 @@ def test_where_each_token_is_a_word_a_hotword_is_a_run_of_them():
 
 
 def test_a_separator_that_would_hide_every_hotword_is_warned_of():
-    with pytest.warns(UserWarning, match="hotwords count only as whole .* pass separator=' '"):
+    with pytest.warns(UserWarning, match="hotwords: only whole words count, .* pass separator=' '"):
         BeamDecoder("_ AB", separator="|", hotwords=["AB"])
 
 

@@ -108,7 +108,7 @@ def test_a_handler_that_uses_a_stream_during_its_call_is_refused(noise):
 
     def use():
         for call in lambda: stream.text, stream.finish, lambda: stream.feed(noise):
-            with pytest.raises(RuntimeError, match="a signal handler cannot use a stream"):
+            with pytest.raises(RuntimeError, match=r"middle of a call, .* signal handler"):
                 call()
             refused.append(call)
 
@@ -144,7 +144,7 @@ def test_a_child_is_refused_a_stream_that_another_thread_was_feeding(noise):
     def in_child():
         idle.feed(noise[:9])
         assert idle.finish() == decoder.decode(noise[:9])
-        with pytest.raises(RuntimeError, match="another thread was using the stream"):
+        with pytest.raises(RuntimeError, match=r"middle of a call, .* fork"):
             busy.finish()
 
     thread = threading.Thread(target=busy.feed, args=[SlowScores()])
