@@ -18,6 +18,7 @@ from ctc_op.alignment.search import Lattice, Point
 _WHOLE_CELLS = 2**25  # A lattice of up to this many frames times labels is searched whole.
 _PIECE_FRAMES = 750  # the fewest between two cuts
 _ANCHOR_BITS = 72  # of information in an anchor: about 18 letters, or 8 Chinese characters
+_TRACE_BITS = 48  # in a match that shows where in a book a clip may be
 _MOST_MATCHES = 2**17
 _MARGIN = 10  # in anchors' lengths: how far on each side of a cut the chain must be steady
 _MOST_DRIFT = 0.2  # the share by which the text and the reading may differ in length there
@@ -27,8 +28,7 @@ def find_cuts(lattice: Lattice, heard: Array, frames: Array) -> list[Point]:
     """Points that the best path goes through. Label `heard[i]` begins at frame `frames[i]`."""
     if not len(heard) or int(frames[-1]) * len(lattice.labels) <= _WHOLE_CELLS:
         return []
-    shares = np.unique(heard, return_counts=True)[1] / len(heard)
-    reach = math.ceil(_ANCHOR_BITS / 2 / max(1.0, -shares @ np.log2(shares)))
+    reach = _reach(heard, _ANCHOR_BITS)
     places, text_keys = _keys(lattice.labels, lattice.boundaries, reach)
     indices, heard_keys = _keys(heard, np.arange(len(heard)), reach)
     in_text, in_heard = _rarest_matches(text_keys, heard_keys)
@@ -41,6 +41,28 @@ def find_cuts(lattice: Lattice, heard: Array, frames: Array) -> list[Point]:
         if cut.frame - cuts[-1].frame >= _PIECE_FRAMES:
             cuts.append(cut)
     return cuts[1:]
+
+
+def may_be_spoken(lattice: Lattice, heard: Array, frame_count: int) -> Array:
+    """For each part of the text, whether to search it.
+
+    In a text far longer than the recording, those are the parts near some match with `heard`.
+    """
+    starts, size = lattice.boundaries[:-1], len(lattice.labels)
+    if len(heard) and size > 2 * frame_count and size * frame_count > _WHOLE_CELLS:
+        reach = _reach(heard, _TRACE_BITS)
+        places, keys = _keys(lattice.labels, starts, reach)
+        matches = places[np.isin(keys, _keys(heard, np.arange(len(heard)), reach)[1])]
+        if len(matches):  # A frame says at most one label.
+            first, last = np.searchsorted(matches, [starts - frame_count, starts + frame_count])
+            return np.asarray(first < last)
+    return np.ones(len(starts), bool)
+
+
+def _reach(heard: Array, bits: int) -> int:
+    """Half of the number of labels that hold this much information."""
+    shares = np.unique(heard, return_counts=True)[1] / len(heard)
+    return math.ceil(bits / 2 / max(1.0, -shares @ np.log2(shares)))
 
 
 def _keys(labels: Array, centres: Array, reach: int) -> tuple[Array, Array]:

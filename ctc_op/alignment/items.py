@@ -98,14 +98,17 @@ def make_items(text: str, words: list[tuple[int, str]], speller: Speller) -> lis
             for part in speller.parts(word)
         ]
 
+    @functools.cache
+    def cost_between(before: str, letter: str) -> float:
+        is_end = line_breaks(before) or ends_sentence(before, letter)
+        return _BETWEEN_SENTENCES if is_end else _BETWEEN_WORDS
+
     items: list[Item] = []
     for index, (offset, word) in enumerate(words):
         for i, part in enumerate(parts_of(word)):
             cost = _INSIDE_WORD if i else _BETWEEN_SENTENCES
             if items and not i:
-                before = text[words[items[-1].word][0] : offset]
-                if not (line_breaks(before) or ends_sentence(before, word)):
-                    cost = _BETWEEN_WORDS
+                cost = cost_between(text[words[items[-1].word][0] : offset], word[0])
             items.append(Item(part, index, cost))
     foreign = [i.part.text for i in items if not i.part.labels and i.part.text.isalpha()]
     if sum(map(len, foreign)) > max(20, sum(len(item.part.text) for item in items) / 2):
@@ -116,7 +119,7 @@ def make_items(text: str, words: list[tuple[int, str]], speller: Speller) -> lis
     return items
 
 
-def make_lattice(items: list[Item], blank: int, all_spoken: bool) -> Lattice:
+def make_lattice(items: list[Item], blank: int, all_spoken: bool = False) -> Lattice:
     spellings = [item.part.labels or (blank,) for item in items]
     labels = np.fromiter(itertools.chain.from_iterable(spellings), np.int32)
     sizes = np.fromiter(map(len, spellings), np.int64)

@@ -8,12 +8,13 @@ import itertools
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctc_op._core.arrays import Array
 from ctc_op._core.call import check
 from ctc_op._core.inputs import as_scores
 from ctc_op._core.library import lib
 from ctc_op._pairing import batch_for
-from ctc_op.alignment.anchors import find_cuts
-from ctc_op.alignment.items import Heard, Item, make_items, make_lattice
+from ctc_op.alignment.anchors import find_cuts, may_be_spoken
+from ctc_op.alignment.items import NO_FRAMES, Heard, Item, make_items, make_lattice
 from ctc_op.alignment.lines import line_confidences
 from ctc_op.alignment.search import IN_GAP, IN_LABEL, Lattice, Path, Search
 from ctc_op.alignment.wildcards import place_wildcards
@@ -74,23 +75,22 @@ def align_text(
     if encode is None:
         heard.respell(every_item)
     search = Search(batch, speller.silent, speller.optional)
+    is_near = may_be_spoken(make_lattice(every_item, blank), heard.labels, len(scores)) | all_spoken
 
     # A speaker's label or a direction would take its neighbours' speech, so it is left out at
     # first. It comes back if the model clearly heard it where they leave room.
     left_out = _asides(text, typed, every_item)
-    items = _without(every_item, left_out)
+    items = _without(every_item, left_out, is_near)
     lattice = _place(items, search, heard, blank, all_spoken)
     unheard = [span for span in left_out if not _is_heard(span, every_item, heard, len(scores))]
     if len(unheard) < len(left_out):
-        items = _without(every_item, unheard)
+        items = _without(every_item, unheard, is_near)
         lattice = _place(items, search, heard, blank, all_spoken)
 
     path = search.path
-    classes = np.where(
-        path.states == IN_LABEL, np.append(lattice.labels, blank)[path.places], blank
-    )
+    classes = np.append(lattice.labels, blank)[np.where(path.states == IN_LABEL, path.places, -1)]
     place_wildcards(items, lattice.boundaries, path, all_spoken)
-    words, unspoken, gaps = _words_and_gaps(typed, items, path, seconds)
+    words, unspoken, gaps = _words_and_gaps(typed, _without(every_item, unheard), path, seconds)
     confidences = line_confidences(text, [offset for offset, _ in typed], items, path)
     duration = len(scores) * seconds
     return TextAlignment(text, words, unspoken, gaps, duration, frame_seconds, classes, confidences)
@@ -113,9 +113,8 @@ def _place(items: list[Item], search: Search, heard: Heard, blank: int, is_force
     if not is_forced:
         search.look_again_at_skips(lattice)
     frames, counts = search.path.frames_between(lattice.boundaries)
-    none = frames[:0]  # shared, since a book has many items and a clip few
     for item, (first, last) in zip(items, itertools.pairwise(counts.tolist()), strict=True):
-        item.frames = frames[first:last] if first < last else none
+        item.frames = frames[first:last] if first < last else NO_FRAMES
     return lattice
 
 
@@ -128,9 +127,10 @@ def _asides(text: str, typed: list[tuple[int, str]], items: list[Item]) -> list[
     return [range(first_from(start), first_from(end)) for start, end in asides(text)]
 
 
-def _without(items: list[Item], spans: list[range]) -> list[Item]:
-    dropped = set(itertools.chain.from_iterable(spans))
-    return [item for i, item in enumerate(items) if i not in dropped]
+def _without(items: list[Item], spans: list[range], among: Array | bool = True) -> list[Item]:
+    is_kept = np.full(len(items), among)
+    is_kept[list(itertools.chain.from_iterable(spans))] = False
+    return list(itertools.compress(items, is_kept.tolist()))
 
 
 def _is_heard(span: range, items: list[Item], heard: Heard, frames: int) -> bool:

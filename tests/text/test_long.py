@@ -53,6 +53,20 @@ def test_repeated_and_moved_passages_get_as_many_times_as_the_whole_search_gives
     assert unspoken[0] == unspoken[1]
 
 
+@pytest.mark.parametrize("places", [[0], [1500], [3000], [200, 2800]])
+def test_searching_only_part_of_a_book_changes_no_time(places, shared_data, rng, monkeypatch):
+    clips, vocabulary = load_clips(shared_data / "noisy_speech.npz")
+    lines = rng.choice([word for clip in clips for word in clip.words], (3000, 10)).tolist()
+    for place, clip in zip(places, clips, strict=False):
+        lines.insert(place, clip.words)
+    logits = np.concatenate([clip.logits for clip in clips[: len(places)]])
+    book = "\n".join(map(" ".join, lines))
+    found = align_text(logits, book, vocabulary)
+    assert [i for i, line in enumerate(found.lines) if line.end] == places
+    monkeypatch.setattr(anchors, "_WHOLE_CELLS", np.inf)
+    assert found == align_text(logits, book, vocabulary)
+
+
 def test_a_clip_is_found_in_a_text_of_over_a_million_letters():
     book = "Incomprehensibly uncharacteristic.\n" * 17_000
     found = align_text(
