@@ -42,6 +42,7 @@ class Floor {
 
   double value() const { return value_; }
   double best() const { return best_; }
+  double threshold() const { return threshold_; }
 
   // Whether more masses than fit may be left. If so, only some below ceiling() can be too many.
   bool is_crowded() const { return count_ > width_; }

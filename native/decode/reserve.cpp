@@ -87,7 +87,12 @@ void Search::extend_reserved(Frame frame, size_t old_size) {
   const size_t size = beam_.size();
   for (size_t slot = 0; slot < old_size; ++slot) {
     if (!beam_[slot].is_reserved) continue;
-    const double least = beam_[slot].is_leader ? 0 : reserve_floor_ / loan_factor(beam_[slot]);
+    double least = reserve_floor_ / loan_factor(beam_[slot]);
+    // Under a constraint, any child of a leader may be the only prefix at its distance. Without
+    // one there is a single leader, whose child can take its place only by having more mass.
+    if (beam_[slot].is_leader) {
+      least = decoder_.is_constrained() ? 0 : std::min(least, beam_[slot].next_mass());
+    }
     // `probabilities_` is all zeros here, and is borrowed to flag the extensions that exist.
     const auto flag_children = [&](double flag) {
       for (size_t i = old_size; i < size; ++i) {
@@ -112,38 +117,38 @@ double Search::loan_factor(const Prefix& prefix) {
 
 void Search::choose_reserved() {
   leaders_.clear();
-  masses_.assign(beam_.size(), 0);
   const double least = std::max(floor_.best() * std::exp(-widest_threshold), DBL_MIN);
   for (size_t slot = 0; slot < beam_.size(); ++slot) {
     Prefix& prefix = beam_[slot];
     prefix.is_reserved = prefix.is_leader = false;
     if (prefix.next_mass() < least) continue;
-    masses_[slot] = prefix.next_mass() * loan_factor(prefix);
-    const Leader own{scorer_.distance_to_end(prefix.state), masses_[slot], slot};
-    const auto rival = std::find_if(leaders_.begin(), leaders_.end(), [&](const Leader& leader) {
-      return leader.distance == own.distance;
-    });
-    if (rival == leaders_.end()) {
-      leaders_.push_back(own);
-    } else if (own.mass > rival->mass) {
-      *rival = own;
-    }
+    const uint32_t distance = decoder_.is_constrained() ? scorer_.distance_to_end(prefix.state) : 0;
+    const auto is_rival = [&](const Leader& leader) { return leader.distance == distance; };
+    const auto found = std::find_if(leaders_.begin(), leaders_.end(), is_rival);
+    Leader& rival =
+        found != leaders_.end() ? *found : leaders_.emplace_back(Leader{distance, 0, slot});
+    if (prefix.next_mass() <= rival.mass) continue;
+    const double mass = prefix.next_mass() * loan_factor(prefix);
+    if (mass > rival.mass) rival = {distance, mass, slot};
   }
   double best = 0;
   for (const Leader& leader : leaders_) {
     beam_[leader.slot].is_reserved = beam_[leader.slot].is_leader = true;
     best = std::max(best, leader.mass);
   }
+  reserve_floor_ = INFINITY;
   if (best < floor_.best() / large_loan) reserve_runners_up(best);
 }
 
-// `masses_` are those of the beam without their loans, and `best` is the largest.
+// `best` is the largest mass without its loan.
 void Search::reserve_runners_up(double best) {
+  masses_.clear();
+  for (const Prefix& prefix : beam_) masses_.push_back(prefix.next_mass() * loan_factor(prefix));
   std::vector<double> sorted = masses_;
   const auto first_out =
       sorted.begin() + static_cast<ptrdiff_t>(std::min(width_ / 2, sorted.size() - 1));
   std::nth_element(sorted.begin(), first_out, sorted.end(), std::greater<>());
-  const double floor = std::max(*first_out, best * std::exp(-decoder_.options.beam_threshold));
+  const double floor = std::max(*first_out, best * floor_.threshold());
   for (size_t slot = 0; slot < beam_.size(); ++slot) {
     beam_[slot].is_reserved |= masses_[slot] > floor;
   }
