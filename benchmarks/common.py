@@ -128,10 +128,10 @@ def use_two_cpus() -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
 
 
-def set_up(parser: argparse.ArgumentParser) -> argparse.Namespace:
+def set_up(parser: argparse.ArgumentParser, rounds: int = 5) -> argparse.Namespace:
     """Parse the command line, with the options that all benchmarks have, and apply those."""
     parser.add_argument("--instruction-set", choices=library.INSTRUCTION_SETS)
-    parser.add_argument("--rounds", type=int, default=5, help="turns that each contender gets")
+    parser.add_argument("--rounds", type=int, default=rounds, help="turns for each contender")
     args = parser.parse_args()
     library.instruction_set = args.instruction_set or library.instruction_set
     use_two_cpus()

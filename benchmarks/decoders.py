@@ -164,7 +164,6 @@ RACES: dict[str, tuple[str, str, dict[str, Callable[[list[str], Path], Decode]]]
             "ctc-beam-decoder": _beam_decoder,
             "flashlight-text": _flashlight,
             "pyctcdecode": _pyctcdecode,
-            "ctc-op, beam 12": functools.partial(ours, beam_width=12),
             "flashlight-text, beam 10": functools.partial(_flashlight, beam=10),
         },
     ),

@@ -156,7 +156,7 @@ def long_and_parallel(folder: Path, rounds: int) -> None:
         )
 
 
-def write_large_model(path: Path, words: int = 200_000, tokens: int = 3_800_000) -> int:
+def write_large_model(path: Path, words: int = 200_000, tokens: int = 1_200_000) -> int:
     """A 4-gram model of a random text whose words follow Zipf's law. Returns its size."""
     rng = np.random.default_rng(0)
     letters = rng.integers(ord("A"), ord("Z") + 1, (words, 9), np.uint8)
@@ -219,7 +219,7 @@ PARTS = {"peers": against_peers, "modes": modes, "scaling": long_and_parallel}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=[*PARTS, "loading"])
-    args = common.set_up(parser)
+    args = common.set_up(parser, rounds=3)
     print(common.describe_machine(*decoders.DISTRIBUTIONS))
     parts = [part for name, part in PARTS.items() if args.only in (None, name)]
     with tempfile.TemporaryDirectory() as folder:

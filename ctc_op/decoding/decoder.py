@@ -163,14 +163,14 @@ class BeamDecoder:
         that the constraints allow fits the frames. With `batch_first`, `logits` may be a list of
         utterances of different lengths. The other arguments are those of `ctc_loss`.
         """
-        if isinstance(logits, list | tuple) and logits and np.ndim(logits[0]) == 2:
+        if isinstance(logits, (list, tuple)) and logits and np.ndim(logits[0]) == 2:
             logits, input_lengths = _stacked(logits, input_lengths, batch_first)
         handle, scores = self._handle, as_scores(logits)
         batch = batch_for(handle.vocabulary, scores, input_lengths, batch_first, from_logits)
         decoded, run = ffi.new(_DECODED), Call(batch, with_threads(threads)).run
         arguments = handle.pointer, as_count(n_best, "n_best"), decoded
         call(run, lib.ctc_op_decode, *arguments, model_path=handle.model_path)
-        found = handle.hypotheses(decoded[0], batch.all_frame_counts().tolist())
+        found = handle.hypotheses(decoded[0], batch.scores.shape[1])
         return found if scores.ndim == 3 else found[0]
 
     def stream(self, *, from_logits: bool = True) -> Stream:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -57,17 +57,17 @@ class Handle:
         decoder = call_interruptibly(lib.ctc_op_decoder_new, options)
         self.pointer = ffi.gc(decoder, lib.ctc_op_decoder_free)
 
-    def hypotheses(self, decoded: Any, frame_counts: Sequence[int]) -> list[list[Hypothesis]]:
+    def hypotheses(self, decoded: Any, utterances: int) -> list[list[Hypothesis]]:
         """Those of each utterance, from a `ctc_op_decoded`, which they take over."""
         decoded, count = ffi.gc(decoded, lib.ctc_op_decoded_free), ffi.new(_SIZE)
         listed = lib.ctc_op_hypotheses(decoded, count)
-        hypotheses: list[list[Hypothesis]] = [[] for _ in frame_counts]
+        hypotheses: list[list[Hypothesis]] = [[] for _ in range(utterances)]
         for index in range(count[0]):
             found = listed[index]
             labels = np.empty(found.label_count, np.int64)
             ffi.memmove(labels, ffi.cast(_BYTES, found.labels), labels.nbytes)
             words = functools.partial(self._words, decoded, index, found)
-            rest = found.score, found.ctc_score, words, frame_counts[found.utterance], self._space
+            rest = found.score, found.ctc_score, words, found.frames, self._space
             hypotheses[found.utterance].append(Hypothesis(string_of(found.text), labels, *rest))
         return hypotheses
 

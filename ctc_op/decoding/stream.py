@@ -116,7 +116,7 @@ class Stream:
         """End the utterance, and return its best hypotheses, as `BeamDecoder.decode` does."""
         arguments = self._handle, as_count(n_best, "n_best")
         decoded = call_interruptibly(lib.ctc_op_stream_finish, *arguments, model_path=self._path)
-        [found] = self._decoder.hypotheses(decoded, [lib.ctc_op_stream_frames(self._handle)])
+        [found] = self._decoder.hypotheses(decoded, 1)
         self._final = found[:1]
         return found
 

@@ -23,9 +23,10 @@ struct ctc_op_decoded {
 
   explicit ctc_op_decoded(std::vector<Result> given) : utterances(std::move(given)) {
     for (size_t n = 0; n < utterances.size(); ++n) {
+      const auto frames = static_cast<int64_t>(utterances[n].frames->size());
       for (const auto& [route, text, score] : utterances[n].hypotheses) {
         const ctc_op_string bytes{text.view().data(), text.view().size()};
-        listed.push_back({static_cast<int64_t>(n), score, route.ctc_score, bytes,
+        listed.push_back({static_cast<int64_t>(n), frames, score, route.ctc_score, bytes,
                           route.labels.data(), static_cast<int64_t>(route.labels.size())});
         routes.push_back(&route);
       }

@@ -85,7 +85,7 @@ CTC_OP_API void ctc_op_decoder_free(ctc_op_decoder* decoder);
 typedef struct ctc_op_decoded ctc_op_decoded;
 
 typedef struct ctc_op_hypothesis {
-  int64_t utterance;
+  int64_t utterance, frames;
   double score, ctc_score;
   ctc_op_string text;
   const int64_t* labels;
