@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ctc_op.text import letters
 from ctc_op.text.letters import APOSTROPHES, is_attached, is_silent, without_optional_marks
-from ctc_op.text.vocabulary import BYTE_LEVEL, Vocabulary
+from ctc_op.text.vocabulary import BYTE_LEVEL, WORDPIECE, Vocabulary
 
 Encode = Callable[[str], Iterable[int]]
 
@@ -67,6 +67,9 @@ class Speller:
             self._labels[vocabulary.begins_word[c]].setdefault(pieces[c], c)
         self._longest = max(map(len, pieces.values()), default=0)
         self._has_subwords = any(self._labels[True]) or any(len(texts[c]) > 1 for c in whole)
+        # WordPiece makes an apostrophe a word of its own, unless some token shows otherwise.
+        is_inner = any("'" in texts[c] for c in usable if c not in self._silent)
+        self._inner_marks = APOSTROPHES if is_inner or vocabulary.separator != WORDPIECE else ""
         self.parts = functools.cache(self._parts)
 
     def _spells_nothing(self, label: int) -> bool:
@@ -157,7 +160,7 @@ class Speller:
         return tuple(parts)
 
     def _kind(self, character: str) -> str:
-        if character.isalnum() or character in APOSTROPHES or is_attached(character):
+        if character.isalnum() or character in self._inner_marks or is_attached(character):
             return "word"
         if character in self.alphabet.characters and not is_silent(character):
             return "word"

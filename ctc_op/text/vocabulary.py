@@ -147,7 +147,7 @@ class Vocabulary:
         if first is None or 0 in others or tokens[:2] == ("<s>", "<pad>"):  # The last is fairseq's.
             return 0
         may_be_first = first in _STAND_INS or _is_marker(first) or first == ""
-        if not others and len(tokens) == last:  # as in NeMo, and most OCR
+        if len(tokens) == last and not named[0] and last - 1 not in others:  # NeMo, and most OCR
             return 0 if may_be_first and self._names_its_classes and "unk" not in first else last
         if not others and not may_be_first:
             others = [c for c, t in enumerate(tokens) if t is None or (c, t) == (last, "_")]

@@ -37,6 +37,13 @@ def test_texts_and_hotwords_are_spelled_as_the_model_writes(typed, written):
     assert hot.score > plain.score + 1
 
 
+@pytest.mark.parametrize("tokens", [["don", "'", "t"], ["don", "##'t"], ["don't"]])
+def test_wordpiece_may_or_may_not_divide_a_word_at_its_apostrophe(tokens):
+    vocabulary = ["[PAD]", *tokens, "##'", "##t", "##s"]
+    [word] = align_text(said(tokens, vocabulary), "Don't", vocabulary).words
+    assert word[2:] == (0, 2 * len(tokens) - 1, pytest.approx(1, abs=1e-3))
+
+
 def test_a_decoding_is_saved_as_subtitles(tmp_path):
     BeamDecoder(LETTERS).decode(said("_" * 25 + "GOOD|DAY"))[0].timed(0.02).save(tmp_path / "a.srt")
     _, times, text = (tmp_path / "a.srt").read_text().strip().splitlines()

@@ -114,6 +114,7 @@ def test_every_function_takes_what_get_vocab_gives(tokens, separator):
         ("| a b c d [UNK] [PAD] <s> </s>", 7, 6),
         ("<unk> ▁a ▁b c d <blk>", 6, 5),
         ("<unk> ▁a ▁b c d", 6, 5),
+        ("<unk> <pad> ▁a ▁b c", 6, 5),
         ("<blank> <unk> ▁a ▁b <sos/eos>", 5, 0),
         ("a b c | _", 5, 4),
         ("a b c |", 5, 4),
