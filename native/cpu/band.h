@@ -36,6 +36,7 @@ class Band {
     margin_ = utterance.labels >= fewest_labels ? margin : std::nullopt;
     frames_ = frames;
     visited_ = {0, 1};
+    next_try_ = block_frames;
     highest_dropped_ = impossible;
   }
 
@@ -44,11 +45,13 @@ class Band {
   template <class Offset>
   Range narrow(Range block, Offset find_offset) {
     Range kept{std::max(visited_.first, to_the_end.at(block.first - 1).first), visited_.last};
-    if (margin_ && block.first > 0) {
+    if (margin_ && block.first >= next_try_) {
       const double offset = find_offset();
       const double floor = floor_ ? *floor_ : guess_floor(kept, block.first, offset);
       while (kept.size() > 1 && drop_if_below(floor, kept.last - 1, offset)) --kept.last;
       while (kept.size() > 1 && drop_if_below(floor, kept.first, offset)) ++kept.first;
+      // Guessing costs a few percent, so scores that look untrained are tried ever more rarely.
+      if (floor == impossible) next_try_ = block.first + block.first / 4;
     }
     visited_ = reached_from(kept, block, to_the_end);
     return kept;
@@ -74,8 +77,9 @@ class Band {
   // After a pass: no state's true level is more than log 2 above this.
   double ceiling() const { return std::max(best_, highest_dropped_ + headroom_); }
 
-  // After a pass: whether all that it dropped would have ended at or below `harmless`. If not, run
-  // it again. The second pass drops by this level, and a third would drop nothing.
+  // After a pass: whether all that it dropped would have ended at or below the level `harmless`.
+  // If not, the caller runs the pass again, and that drops only what is below this level. Should
+  // that fail too, the third pass drops nothing.
   bool holds(double harmless) {
     if (!(highest_dropped_ + headroom_ > harmless)) return true;  // as for a result of NaN
     constexpr double rounding = 2;  // the next result may come out a little different
@@ -105,7 +109,8 @@ class Band {
     return true;
   }
 
-  // Extrapolates the best state's loss after t frames to the end of the pass, generously.
+  // The level below which to drop states, or `impossible` to drop none. It extrapolates the best
+  // state's loss after t frames to the end of the pass, and errs towards keeping too much.
   double guess_floor(Range kept, int64_t t, double offset) const {
     // Later frames may be this many times as hard, and have a burst of errors of this many nats.
     constexpr double hardness = 1.5, burst = 60;
@@ -132,6 +137,7 @@ class Band {
   std::optional<double> margin_;
   std::optional<double> floor_;  // known from an earlier pass
   int64_t frames_ = 0;
+  int64_t next_try_ = 0;  // nothing is dropped before this frame
   Range visited_{};
   double highest_dropped_ = impossible, headroom_ = 0, best_ = impossible;
 };
