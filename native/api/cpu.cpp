@@ -113,18 +113,18 @@ ctc_op_fault rescale(const ctc_op_batch& batch, const ctc_op_loss_results& resul
   return no_fault;
 }
 
-ctc_op_fault decode_greedily(ctc_op_batch batch, const cpu::Reading& reading,
+ctc_op_fault decode_greedily(ctc_op_batch batch, const cpu::GreedyResults& results,
                              ctc_op_context& context) {
   batch.label_counts = nullptr;
   batch.label_capacity = 0;
   cpu::Task task{cpu::Goal::greedy_decoding, &batch};
-  task.reading = &reading;
+  task.greedy = &results;
   if (auto fault = check_setting(batch, context, task.extent); fault.kind) return fault;
-  if (task.extent.frames > 0 && !(batch.scores && reading.labels)) return bad_description;
-  if (batch.utterances > 0 && !reading.counts) return bad_description;
+  if (task.extent.frames > 0 && !(batch.scores && results.labels)) return bad_description;
+  if (batch.utterances > 0 && !results.counts) return bad_description;
   cpu::run(task, context);
   for (int64_t n = 0; n < batch.utterances; ++n) {
-    if (reading.counts[n] < 0) return bad_frame(n, -1 - reading.counts[n], true);
+    if (results.counts[n] < 0) return bad_frame(n, -1 - results.counts[n], true);
   }
   return no_fault;
 }

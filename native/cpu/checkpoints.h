@@ -21,7 +21,8 @@ class Checkpoints {
         saved_(arena.take<States>((extent.frames / segment + 1) *
                                   Transcript<Real>::vectors_for(extent.labels))) {}
 
-  // Notes what the band has kept before `block`. A pass calls this for each of its blocks in turn.
+  // Records what the band has kept before `block`. A pass calls this for each of its blocks in
+  // turn.
   void record(Range block, Range kept, const States* states) {
     kept_[block.first / block_frames] = kept;
     if (block.first % segment_) return;
@@ -32,7 +33,8 @@ class Checkpoints {
   }
 
   // Calls advance(block, vectors) to take `states` through a segment's `frames` again, as far as
-  // `cone` needs them. It drops what the pass dropped, so segments have no bearing on the bits.
+  // `cone` needs them. It drops exactly what the pass dropped, so the results have the same bits
+  // wherever the segments begin.
   template <class Advance>
   void replay(Range frames, Cone<Real> cone, States* states, Advance advance) const {
     const Range saved = kept_[frames.first / block_frames], in_cone = cone.over(frames);

@@ -22,7 +22,7 @@ class Curvature {
     after_ = arena.take<Values>(vectors);
     up_to_ = arena.take<Values>(vectors);
     covariances_ = arena.take<Values>(vectors);
-    notes_ = arena.take<Note>(segment * vectors);
+    records_ = arena.take<Record>(segment * vectors);
     windows_ = arena.take<Range>(segment);
     saved_ = arena.take<Values>(2 * segments * vectors);
     saved_windows_ = arena.take<Range>(segments);
@@ -36,7 +36,8 @@ class Curvature {
     rows_.start_all();
     reached_ = {};
 
-    // The notes of one segment are held at once. So a first sweep finds how each later one ends.
+    // Only one segment's records are held at a time, and the forward walk needs the earliest first.
+    // So a first sweep saves the state at the end of each later segment, to start from again.
     for (int64_t t = scores.frames - 1; t >= forward.segment;) {
       const Range segment = forward.segment_at(t, scores);
       save(t / forward.segment, transcript);
@@ -48,14 +49,14 @@ class Curvature {
       if (t > 0) restore(t / forward.segment, transcript);
       const SegmentShares<Real> shares =
           forward.shares_of(scores, segment, posterior_.cone(segment.last - 1));
-      const Note* notes = walk_back(transcript, segment, shares);
+      const Record* records = walk_back(transcript, segment, shares);
       while (t < segment.last) {
         const Range group{t, std::min(t + rows_.group_frames(), segment.last)};
         rows_.start_group(windows_ + (t - segment.first), group.size());
         for (; t < group.last; ++t) {
           const Range window = windows_[t - segment.first];
-          notes -= window.size();
-          step_on(transcript, window, notes, shares.at(t));
+          records -= window.size();
+          step_on(transcript, window, records, shares.at(t));
           rows_.add(t - group.first, transcript, covariances_, window);
         }
         rows_.write(forward, scores, group, product);
@@ -67,22 +68,23 @@ class Curvature {
   using Values = Occupancy<Real>;  // a number for each state of a vector of pairs
 
   // What the backward walk leaves for the forward one, for a vector of pairs at one frame.
-  struct Note {
+  struct Record {
     Values occupancy, after, direction;
   };
 
-  // Takes the posterior and after_ through `frames`, and returns the end of the notes.
-  const Note* walk_back(const Transcript<Real>& transcript, Range frames,
-                        SegmentShares<Real> shares) {
-    Note* notes = notes_;
+  // Takes the posterior and after_ through `frames`, and returns the end of the records.
+  const Record* walk_back(const Transcript<Real>& transcript, Range frames,
+                          SegmentShares<Real> shares) {
+    Record* records = records_;
     for (int64_t end = frames.last; end > frames.first;) {
       const Range block{(end - 1) / block_frames * block_frames, end};
       rows_.with_direction(
           transcript, block, posterior_.window, [&](auto at_blank, auto at_labels) {
             for (int64_t t = block.last - 1; t >= block.first; --t) {
               const Range window = windows_[t - frames.first] = posterior_.window;
-              take_notes(at_blank(t), [&](int64_t v) { return at_labels(t, v); }, window, notes);
-              notes += window.size();
+              record_frame(
+                  at_blank(t), [&](int64_t v) { return at_labels(t, v); }, window, records);
+              records += window.size();
               const Vec<Real> left =
                   step_backward(after_, window, transcript.repeats, shares.at(t));
               if (window.first > 0) after_[window.first - 1] = Posterior<Real>::spilled(left);
@@ -91,13 +93,14 @@ class Curvature {
           });
       end = block.first;
     }
-    return notes;
+    return records;
   }
 
-  // Notes one frame, and adds it to after_. A constant added to a frame changes no covariance, so
+  // Records one frame, and adds it to after_. A constant added to a frame changes no covariance, so
   // the direction is taken about its mean, which keeps the sums small however long they get.
   template <class AtLabels>
-  CTC_OP_INLINE void take_notes(Vec<Real> at_blank, AtLabels at_labels, Range window, Note* notes) {
+  CTC_OP_INLINE void record_frame(Vec<Real> at_blank, AtLabels at_labels, Range window,
+                                  Record* records) {
     Vec<Real> means{};
     for (int64_t v = window.first; v < window.last; ++v) {
       const Values occupancy = posterior_.states[v];
@@ -106,20 +109,20 @@ class Curvature {
       const Values direction{occupancy.blank > 0 ? at_blank : 0,
                              occupancy.label > 0 ? at_label : 0};
       means += occupancy.blank * direction.blank + occupancy.label * direction.label;
-      notes[v - window.first] = {occupancy, after_[v], direction};
+      records[v - window.first] = {occupancy, after_[v], direction};
     }
     const Real mean = sum_of(means);
     for (int64_t v = window.first; v < window.last; ++v) {
-      Note& note = notes[v - window.first];
-      note.direction = {note.direction.blank - mean, note.direction.label - mean};
-      after_[v].blank += note.occupancy.blank * note.direction.blank;
-      after_[v].label += note.occupancy.label * note.direction.label;
+      Record& record = records[v - window.first];
+      record.direction = {record.direction.blank - mean, record.direction.label - mean};
+      after_[v].blank += record.occupancy.blank * record.direction.blank;
+      after_[v].label += record.occupancy.label * record.direction.label;
     }
   }
 
   // Takes up_to_ one frame on, as step_forward does alpha, and finds that frame's covariances.
-  CTC_OP_INLINE void step_on(const Transcript<Real>& transcript, Range window, const Note* notes,
-                             const Shares<Real>* shares) {
+  CTC_OP_INLINE void step_on(const Transcript<Real>& transcript, Range window,
+                             const Record* records, const Shares<Real>* shares) {
     const auto before = [&](int64_t v) CTC_OP_INLINE_LAMBDA {
       return v >= reached_.first && v < reached_.last ? up_to_[v] : Values{};
     };
@@ -128,21 +131,21 @@ class Curvature {
     Vec<Real> below = before(window.first - 1).label, sums{};
     for (int64_t v = window.first; v < window.last; ++v) {
       const auto [blank, label] = before(v);
-      const Note& note = notes[v - window.first];
+      const Record& record = records[v - window.first];
       const Vec<Real> into_blank = mix(blank, shift_up(below, label), shares[v].blank);
       const Vec<Real> into_label =
           mix(label, transcript.repeats[v] < 0 ? blank : into_blank, shares[v].label);
-      up_to_[v] = {into_blank + note.direction.blank, into_label + note.direction.label};
-      covariances_[v] = {note.occupancy.blank * up_to_[v].blank + note.after.blank,
-                         note.occupancy.label * up_to_[v].label + note.after.label};
+      up_to_[v] = {into_blank + record.direction.blank, into_label + record.direction.label};
+      covariances_[v] = {record.occupancy.blank * up_to_[v].blank + record.after.blank,
+                         record.occupancy.label * up_to_[v].label + record.after.label};
       sums += covariances_[v].blank + covariances_[v].label;
       below = label;
     }
     reached_ = window;
     const Real expected = sum_of(sums);  // E[S], which only rounding keeps from being 0
     for (int64_t v = window.first; v < window.last; ++v) {
-      covariances_[v].blank -= expected * notes[v - window.first].occupancy.blank;
-      covariances_[v].label -= expected * notes[v - window.first].occupancy.label;
+      covariances_[v].blank -= expected * records[v - window.first].occupancy.blank;
+      covariances_[v].label -= expected * records[v - window.first].occupancy.label;
     }
   }
 
@@ -166,7 +169,7 @@ class Curvature {
   Values* up_to_;  // the expected sum over this frame and earlier ones
   Range reached_;  // the vectors of up_to_ that hold anything
   Values* covariances_;
-  Note* notes_;  // a stack, with the windows of a segment's frames from the last to the first
+  Record* records_;  // a stack, with the windows of a segment's frames from the last to the first
   Range* windows_;
   Values* saved_;  // the posterior and after_ at each segment's last frame
   Range* saved_windows_;

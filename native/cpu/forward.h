@@ -76,13 +76,13 @@ __attribute__((noinline)) void advance_strip(Strip<Real> strip, Emissions emissi
   }
 }
 
-// What a pass has found out about its frames, apart from alpha.
-struct Findings {
+// What a pass gathers from its frames, apart from alpha.
+struct FrameTotals {
   double offset;  // see SharedFactor
   double lowest_peak;
   int64_t repeated_frames;  // counted only where they could matter
 
-  Findings operator+(const Findings& other) const {
+  FrameTotals operator+(const FrameTotals& other) const {
     return {offset + other.offset, std::min(lowest_peak, other.lowest_peak),
             repeated_frames + other.repeated_frames};
   }
@@ -94,20 +94,21 @@ double log_of(Real mantissa, Real exponent) {
          static_cast<double>(exponent / exponent_unit<Real>) * ln_2;
 }
 
-// The cost, given the log of the lattice's sum over all paths; or NaN if there is none that Real
-// can vouch for.
+// The cost, given the log of the lattice's sum over all paths. It is NaN if there is no finite one,
+// or if Real is too narrow to give it with the promised accuracy.
 template <class Real>
-double cost_from(double log_paths, Findings findings, const ctc_op_batch& batch,
+double cost_from(double log_paths, FrameTotals totals, const ctc_op_batch& batch,
                  const Utterance& utterance) {
-  // Floats do not mask, so no score near enough to its peak to matter may be at mask_level.
-  const bool is_clear_of_masks = is_wide<Real> || findings.lowest_peak > mask_level / 2;
+  // The float route does not apply masks. That is harmless only if every row's largest score is so
+  // far above mask_level that a masked score is too small to count.
+  const bool is_clear_of_masks = is_wide<Real> || totals.lowest_peak > mask_level / 2;
   if (!is_sound<Real>(log_paths, utterance.frames) || !is_clear_of_masks ||
-      findings.repeated_frames > most_repeated_frames) {
+      totals.repeated_frames > most_repeated_frames) {
     return std::numeric_limits<double>::quiet_NaN();
   }
   const double delay = delay_offset(batch.delay_penalty, utterance.frames, utterance.labels);
-  return floored_cost(0 - (log_paths + findings.offset + delay), batch, utterance.frames,
-                      findings.offset);
+  return floored_cost(0 - (log_paths + totals.offset + delay), batch, utterance.frames,
+                      totals.offset);
 }
 
 // Rows is ShortRows or LongRows.
@@ -121,22 +122,23 @@ class Forward {
         rows(arena, task, kept_terms_bytes / parts),
         band(arena, task.extent.labels),
         task_(task),
-        remembers_(task.goal != Goal::loss),
-        may_replay_(remembers_ && task.extent.frames >= segment),
+        has_backward_pass_(task.goal != Goal::loss),
+        may_replay_(has_backward_pass_ && task.extent.frames >= segment),
         checkpoints_(arena, may_replay_ ? task.extent : Extent{}, segment) {
     const int64_t vectors = Transcript<Real>::vectors_for(task.extent.labels);
     const int64_t most_kept = kept_shares_bytes / parts / int64_t{sizeof(Shares<Real>)};
-    summaries = arena.take<RowSummary<Real>>(remembers_ ? task.extent.frames : block_frames);
-    room_for_kept_ = remembers_ ? std::min(vectors * task.extent.frames, most_kept) : 0;
-    kept_.start = arena.take<Shares<Real>>(remembers_ ? room_for_kept_ + vectors : 0);
+    summaries =
+        arena.take<RowSummary<Real>>(has_backward_pass_ ? task.extent.frames : block_frames);
+    room_for_kept_ = has_backward_pass_ ? std::min(vectors * task.extent.frames, most_kept) : 0;
+    kept_.start = arena.take<Shares<Real>>(has_backward_pass_ ? room_for_kept_ + vectors : 0);
     replayed_.start = arena.take<Shares<Real>>(may_replay_ ? vectors * segment : 0);
   }
 
   Alpha<Real>* alpha() const { return band.states(); }
 
   // Takes alpha through the frames of `scores`. The utterance has frames, and enough of them.
-  // Stops early if the findings already show that Real cannot vouch for the result.
-  Findings run(const Scores<Real>& scores, const Utterance& utterance) {
+  // Stops early if the totals already show that Real is too narrow for the result.
+  FrameTotals run(const Scores<Real>& scores, const Utterance& utterance) {
     transcript.load(utterance, scores.blank, scores.is_reversed);
     rows.start(scores, transcript);
     all_frames_ = utterance.frames;
@@ -153,7 +155,7 @@ class Forward {
       const Range block{t, std::min(t + block_frames, scores.frames)};
       const Range survivors = band.narrow(block, [&] { return shared.offset(); });
       if (has_checkpoints) checkpoints_.record(block, survivors, alpha());
-      RowSummary<Real>* const block_summaries = remembers_ ? summaries + t : summaries;
+      RowSummary<Real>* const block_summaries = has_backward_pass_ ? summaries + t : summaries;
       rows.summarise(scores, block, block_summaries);
       if (!is_wide<Real> && all_frames_ > most_repeated_frames) {
         repeated += count_repeated(scores, block, block_summaries);
@@ -163,9 +165,9 @@ class Forward {
       if (keeps) kept_frames_ = block.last;
       advance(scores, block, block_summaries, band.visited(), keeps ? &kept_ : nullptr);
     }
-    const Findings findings{shared.offset(), shared.lowest_peak(), repeated};
-    band.finish(findings.offset, band.has_dropped() ? headroom(scores) : 0);
-    return findings;
+    const FrameTotals totals{shared.offset(), shared.lowest_peak(), repeated};
+    band.finish(totals.offset, band.has_dropped() ? headroom(scores) : 0);
+    return totals;
   }
 
   // Whether the paths that the last run dropped are a negligible part of the likelihood. If not,
@@ -178,12 +180,12 @@ class Forward {
   double run_whole(const Scores<Real>& scores, const Utterance& utterance) {
     const int64_t v = utterance.labels / lanes<Real>, lane = utterance.labels % lanes<Real>;
     for (;;) {
-      const Findings findings = run(scores, utterance);
+      const FrameTotals totals = run(scores, utterance);
       const Sum<Real> paths = alpha()[v].blank + shift_up(alpha()[v - 1].label, alpha()[v].label);
       ends_on_label = paths.share()[lane];
       const double log_paths = log_of<Real>(paths.mantissa[lane], paths.exponent[lane]);
-      if (band_holds(log_paths + findings.offset)) {
-        return cost_from<Real>(log_paths, findings, *task_.batch, utterance);
+      if (band_holds(log_paths + totals.offset)) {
+        return cost_from<Real>(log_paths, totals, *task_.batch, utterance);
       }
     }
   }
@@ -233,7 +235,8 @@ class Forward {
     return std::log(static_cast<double>(drops)) + gain * (1 + 1e-6);
   }
 
-  // A row of equal logits does not count, since its emissions are exact.
+  // The frames of a block that repeat the frame before, bit for bit; see most_repeated_frames. A
+  // row of equal logits does not count, since its emissions are exact.
   static int64_t count_repeated(const Scores<Real>& scores, Range block,
                                 const RowSummary<Real>* rows) {
     int64_t count = 0;
@@ -277,7 +280,7 @@ class Forward {
   }
 
   const Task& task_;
-  const bool remembers_, may_replay_;
+  const bool has_backward_pass_, may_replay_;
   Checkpoints<Real, Alpha<Real>> checkpoints_;
   int64_t all_frames_ = 0;  // of the utterance
   // The shares of the first kept_frames_ frames: all of a small lattice, and of a larger one as

@@ -76,7 +76,8 @@ class Gradient {
   __attribute__((noinline)) void write_columns(Range block, Values values) const {
     poller_.count(block.size() * scores_.classes);
     const Vec<Real> weight = splat(weight_);
-    // Next comes the block before this one, or else about the last of the next utterance.
+    // Blocks are written last first. So the next is the one before this, or else roughly the last
+    // block of the next utterance.
     const int64_t ahead = block.first > 0
                               ? -block_frames * stride_
                               : utterance_stride_ + (scores_.frames - block_frames) * stride_;

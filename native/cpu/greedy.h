@@ -26,7 +26,7 @@ CTC_OP_INLINE int64_t likeliest_class(Row<Real, Format> row, int64_t classes, in
 template <class Real>
 ctc_op_outcome solve_greedy(const Task& task, const Utterance& utterance) {
   const Scores<Real> scores(*task.batch, utterance);
-  int64_t* const labels = task.reading->labels + utterance.index * task.batch->frames;
+  int64_t* const labels = task.greedy->labels + utterance.index * task.batch->frames;
   const int64_t lead = std::max<int64_t>(2, rows_at_once(scores.classes));
   int64_t count = 0;
   scores.read([&](auto row_at) {
@@ -43,7 +43,7 @@ ctc_op_outcome solve_greedy(const Task& task, const Utterance& utterance) {
       before = c;
     }
   });
-  task.reading->counts[utterance.index] = count;
+  task.greedy->counts[utterance.index] = count;
   return count < 0 ? CTC_OP_NOT_A_NUMBER : CTC_OP_COMPUTED;
 }
 

@@ -26,13 +26,13 @@ class Halves {
     const Scores<Real> whole(*task_.batch, utterance);
     const Scores<Real> scores[2]{whole.first(middle),
                                  whole.reversed().first(utterance.frames - middle)};
-    Findings found[2];
+    FrameTotals totals[2];
     double log_paths;
     do {
-      in_both([&](Half& half, int k) { found[k] = half.forward.run(scores[k], utterance); });
+      in_both([&](Half& half, int k) { totals[k] = half.forward.run(scores[k], utterance); });
       log_paths = join(utterance, scores[1].frames);
-    } while (!bands_hold(log_paths + found[0].offset + found[1].offset));
-    const double cost = cost_from<Real>(log_paths, found[0] + found[1], *task_.batch, utterance);
+    } while (!bands_hold(log_paths + totals[0].offset + totals[1].offset));
+    const double cost = cost_from<Real>(log_paths, totals[0] + totals[1], *task_.batch, utterance);
     if (task_.goal == Goal::loss || std::isnan(cost)) return cost;
 
     start_posteriors();

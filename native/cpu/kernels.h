@@ -20,7 +20,7 @@ enum class Goal {
 };
 
 // The results of greedy decoding.
-struct Reading {
+struct GreedyResults {
   int64_t* labels;  // [utterances, frames]
   int64_t* counts;  // [utterances]; -1 - t for an utterance whose first NaN is in frame t
 };
@@ -32,7 +32,7 @@ struct Task {
   Extent extent{};
   const ctc_op_loss_results* loss = nullptr;
   const ctc_op_alignment_results* alignment = nullptr;
-  const Reading* reading = nullptr;
+  const GreedyResults* greedy = nullptr;
   const ctc_op_batch* direction = nullptr;  // curvature: the batch, with these as its scores
   double* occupancies = nullptr;            // occupancy: [frames, labels], all 0 at first
   Poller* poller = nullptr;                 // of the thread that has this copy

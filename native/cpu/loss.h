@@ -68,7 +68,7 @@ double try_route(const Task& task, const Utterance& utterance, std::byte* scratc
              : try_route_with<Real, LongRows<Real>>(task, utterance, scratch);
 }
 
-// The cost in floats if they can vouch for it, else in doubles; NaN if there is no finite one.
+// The cost in floats if they are accurate enough, else in doubles; NaN if there is no finite one.
 inline double cost_of(const Task& task, const Utterance& utterance, std::byte* scratch) {
   if (utterance.frames == 0) return 0;
   if (task.batch->dtype != CTC_OP_FLOAT64) {
