@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The further environments, for other versions of Python and of the frameworks.
 ENVS ?= build
+# The commit, or the folder of a built checkout, that `make bench` compares with.
+BASELINE ?= 892438c
 
 # A Python of this version, under pyenv or else on the PATH.
 find_python = $(lastword python$(1) $(wildcard $(HOME)/.pyenv/versions/$(1).*/bin/python$(1)))
@@ -40,7 +42,9 @@ test-floors: build  ## Test the drop-ins on the oldest versions; needs OLDEST_PY
 bench: build .venv/.group-bench  ## Time ctc-op against PyTorch, optax and warp-ctc
 	$(BIN)/python -m benchmarks.peers $(ARGS)
 	$(BIN)/python -m benchmarks.overhead $(ARGS)
+	$(BIN)/python -m benchmarks.baseline $(BASELINE) $(ARGS)
 	$(BIN)/python -m benchmarks.variations $(ARGS)
+	$(BIN)/python -m benchmarks.alignment $(ARGS)
 	$(BIN)/python -m benchmarks.text_alignment $(ARGS)
 	$(BIN)/python -m benchmarks.linear $(ARGS)
 	$(MAKE) .venv/.group-decoders

@@ -1,56 +1,42 @@
-"""Forced alignment against the scalar Viterbi in scalar_viterbi.cpp, built with -O3."""
+"""`forced_align` against torchaudio's, which takes one utterance at a time.
+
+`make bench` does not install torchaudio, since its build must match PyTorch's: the one on PyPI
+does not load beside a PyTorch without CUDA.
+"""
 
 from __future__ import annotations
 
 import argparse
-import os
-import shlex
-import subprocess
-import tempfile
+import importlib.util
 from functools import partial
-from pathlib import Path
-from typing import Any
 
-import cffi
-import numpy as np
+import torch
 
 from benchmarks import common
 from benchmarks.common import SHAPES, THREADS, Inputs
 from ctc_op import forced_align
 
-ffi = cffi.FFI()
-ffi.cdef("float scalar_viterbi(void*, int64_t, int, void*, int, void*, void*);")
+# torchaudio keeps a move for each state of each frame, which for an hour would take many GB.
+SECONDS = {"trained, 18 s": 18, "trained, 95 s": 95, "trained, 10 min": 600}
 
 
-def load_baseline() -> Any:
-    compiler = shlex.split(os.environ.get("CXX", "c++"))
-    source = Path(__file__).with_name("scalar_viterbi.cpp")
-    with tempfile.TemporaryDirectory() as folder:
-        library = f"{folder}/baseline.so"
-        subprocess.run([*compiler, "-O3", "-shared", "-fPIC", source, "-o", library], check=True)
-        return ffi.dlopen(library)
+def race(inputs: Inputs, rounds: int) -> dict[str, common.Timing]:
+    """Both get the same log-probabilities, and our path must be at least as likely."""
+    import torchaudio
 
+    log_probs = torch.from_numpy(inputs.logits).log_softmax(2)
+    by_utterance = log_probs.transpose(0, 1).contiguous().split(1)
+    utterances = list(zip(by_utterance, torch.from_numpy(inputs.labels).split(1), strict=True))
 
-def race(baseline: Any, inputs: Inputs, rounds: int) -> dict[str, common.Timing]:
-    frames, _, classes = inputs.logits.shape
-    count = inputs.labels.shape[1]
-    log_probs = inputs.logits - np.logaddexp.reduce(inputs.logits, axis=2, keepdims=True)
-    by_utterance = log_probs.transpose(1, 0, 2).copy()
-    moves, path = np.zeros((frames, 2 * count + 1), np.uint8), np.zeros(frames, np.int32)
-    buffers = ffi.from_buffer(moves), ffi.from_buffer(path)
+    def theirs() -> list[tuple[torch.Tensor, torch.Tensor]]:
+        return [torchaudio.functional.forced_align(*utterance) for utterance in utterances]
 
-    def scalar() -> list[float]:
-        return [
-            baseline.scalar_viterbi(
-                ffi.from_buffer(x), classes, frames, ffi.from_buffer(y), count, *buffers
-            )
-            for x, y in zip(by_utterance, inputs.labels, strict=True)
-        ]
-
-    ours = partial(forced_align, *inputs)
-    np.testing.assert_allclose([alignment.score for alignment in ours()], scalar(), rtol=1e-5)
+    ours = partial(forced_align, log_probs.numpy(), *inputs[1:], from_logits=False)
+    for alignment, (_, frame_scores) in zip(ours(), theirs(), strict=True):
+        total = frame_scores.double().sum().item()
+        assert 1.02 * alignment.score < total <= alignment.score + 1e-6
     calls = {
-        "scalar": scalar,
+        "torchaudio": theirs,
         "one": partial(ours, threads=1),
         "two": partial(ours, threads=THREADS),
     }
@@ -59,14 +45,19 @@ def race(baseline: Any, inputs: Inputs, rounds: int) -> dict[str, common.Timing]
 
 def main() -> None:
     args = common.set_up(argparse.ArgumentParser(description=__doc__))
-    baseline = load_baseline()
-    print(common.describe_machine())
-    print("Median ms. Only ctc-op's times include the softmax. The baseline has one thread.")
-    common.print_header("Shape", "Scalar", "One thread", "Speed-up", "Two threads", "Speed-up")
-    for name in ("english", "wav2vec2", "long"):
-        scalar, one, two = race(baseline, common.make_inputs(SHAPES[name]), args.rounds).values()
-        speed_ups = [f"{scalar.median / timing.median:.1f}" for timing in (one, two)]
-        common.print_row([name, scalar, one, speed_ups[0], two, speed_ups[1]])
+    if not importlib.util.find_spec("torchaudio"):
+        print("torchaudio is not installed, so forced_align is not compared with it.")
+        return
+    torch.set_num_threads(THREADS)
+    print(common.describe_machine("torch", "torchaudio"))
+    cases = {name: common.make_inputs(SHAPES[name]) for name in ("english", "wav2vec2", "long")}
+    if common.has_speech():
+        cases |= {name: common.make_speech(seconds) for name, seconds in SECONDS.items()}
+    common.print_header("Input", "torchaudio", "One thread", "Speed-up", "Two threads", "Speed-up")
+    for name, inputs in cases.items():
+        theirs, one, two = race(inputs, args.rounds).values()
+        speed_ups = [f"{theirs.median / timing.median:.1f}" for timing in (one, two)]
+        common.print_row([name, theirs, one, speed_ups[0], two, speed_ups[1]])
 
 
 if __name__ == "__main__":

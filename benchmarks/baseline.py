@@ -1,14 +1,12 @@
-"""`ctc_loss_and_grad` against the same call of an earlier commit, taking turns in one process."""
+"""The loss and forced alignment against an earlier commit's, taking turns in one process."""
 
 from __future__ import annotations
 
 import argparse
 import importlib
 import os
-import statistics
 import subprocess
 import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -17,41 +15,22 @@ import numpy as np
 
 import ctc_op
 from benchmarks import common
-from benchmarks.common import SHAPES, THREADS, Inputs, Shape
+from benchmarks.common import SHAPES, THREADS, Inputs
 from ctc_op._core import library
 
 ROOT = Path(__file__).resolve().parents[1]
 
-# Alphabets of characters, from a word to a few minutes of speech. They run as ragged batches.
-RAGGED = [
-    Shape(25, 7, 37, 129),
-    Shape(61, 13, 80, 47),
-    Shape(130, 33, 100, 24),
-    Shape(301, 77, 41, 13),
-    Shape(900, 170, 30, 16),
-    Shape(2000, 311, 71, 5),
-    Shape(7000, 1200, 50, 2),
-]
-GROUPS = {
-    "characters": {
-        name: partial(common.make_inputs, SHAPES[name])
-        for name in ("single", "english", "ocr", "wav2vec2", "long")
-    },
-    "ragged": {
-        ", ".join(map(str, shape)): partial(common.make_inputs, shape, ragged=True)
-        for shape in RAGGED
-    },
-    "subwords": {
-        name: partial(common.make_inputs, SHAPES[name]) for name in ("mandarin", "subword")
-    },
-}
 
-
-def build_commit(commit: str, folder: Path) -> None:
-    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
-    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+def build_commit(commit: str) -> Path:
+    """A built checkout of the commit, which is kept in build/ for the next run."""
+    folder = ROOT / "build" / f"commit-{commit}"
+    if not folder.exists():
+        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+        folder.mkdir(parents=True)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
     for_the_cpu = os.environ | {"CTC_OP_CUDA": "0"}
     subprocess.run([sys.executable, "native/recipe.py"], cwd=folder, env=for_the_cpu, check=True)
+    return folder
 
 
 def import_from(checkout: Path) -> ModuleType:
@@ -76,7 +55,12 @@ def import_from(checkout: Path) -> ModuleType:
     return package
 
 
-def race(earlier: ModuleType, inputs: Inputs, rounds: int) -> list[common.Timing]:
+def load_earlier(name: str) -> ModuleType:
+    """The `ctc_op` of a commit, or of the folder of a built checkout."""
+    return import_from(Path(name).resolve() if Path(name).is_dir() else build_commit(name))
+
+
+def race_loss(earlier: ModuleType, inputs: Inputs, rounds: int) -> list[common.Timing]:
     out = np.empty_like(inputs.logits)
     calls = {
         name: partial(package.ctc_loss_and_grad, *inputs, threads=THREADS, out=out)
@@ -88,29 +72,41 @@ def race(earlier: ModuleType, inputs: Inputs, rounds: int) -> list[common.Timing
     return list(common.time_calls(calls, rounds).values())
 
 
+def race_alignment(earlier: ModuleType, inputs: Inputs, rounds: int) -> list[common.Timing]:
+    calls = {
+        name: partial(package.forced_align, *inputs, threads=THREADS)
+        for name, package in (("earlier", earlier), ("now", ctc_op))
+    }
+    for before, now in zip(calls["earlier"](), calls["now"](), strict=True):
+        np.testing.assert_array_equal(now.path, before.path)
+    return list(common.time_calls(calls, rounds).values())
+
+
+def print_race(name: str, before: common.Timing, now: common.Timing) -> None:
+    common.print_row([name, before, now, f"{before.median / now.median:.2f}"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("earlier", help="a commit to build, or the folder of a built checkout")
-    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
     args = common.set_up(parser)
-    with tempfile.TemporaryDirectory() as folder:
-        checkout = Path(args.earlier)
-        if not checkout.is_dir():
-            checkout = Path(folder)
-            build_commit(args.earlier, checkout)
-        earlier = import_from(checkout.resolve())
-
+    earlier = load_earlier(args.earlier)
     print(common.describe_machine())
-    print("Median ms for loss and gradient. Ragged shapes are T, L, A, N.")
-    for group in args.groups:
-        common.print_header(group.capitalize().ljust(18), "Earlier", "Now", "Speed-up")
-        speed_ups = []
-        for name, make_inputs in GROUPS[group].items():
-            before, now = race(earlier, make_inputs(), args.rounds)
-            speed_ups.append(before.median / now.median)
-            common.print_row([name.ljust(18), before, now, f"{speed_ups[-1]:.2f}"])
-        mean = statistics.geometric_mean(speed_ups)
-        common.print_row(["Geometric mean".ljust(18), "", "", f"{mean:.2f}"])
+    has_speech = common.has_speech()
+
+    common.print_header("Loss and gradient", "Earlier, ms", "Now, ms", "Speed-up")
+    for seconds in (18, 95) if has_speech else ():
+        inputs = common.make_speech(seconds, utterances=8)
+        print_race(f"trained, 8 of {seconds} s", *race_loss(earlier, inputs, args.rounds))
+    for name, shape in SHAPES.items():
+        print_race(name, *race_loss(earlier, common.make_inputs(shape), args.rounds))
+
+    common.print_header("`forced_align`", "Earlier, ms", "Now, ms", "Speed-up")
+    if has_speech:
+        hour, rounds = common.make_speech(3600), min(args.rounds, 3)
+        print_race("trained, an hour", *race_alignment(earlier, hour, rounds))
+    for name in ("english", "long"):
+        print_race(name, *race_alignment(earlier, common.make_inputs(SHAPES[name]), args.rounds))
 
 
 if __name__ == "__main__":

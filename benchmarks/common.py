@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import ctc_op
 from ctc_op._core import library
 
 THREADS = 2
@@ -75,6 +76,35 @@ def make_inputs(shape: Shape, *, ragged: bool = False) -> Inputs:
     )
 
 
+def has_speech() -> bool:
+    """Whether `make_speech` has its file. If not, this says so."""
+    if not (folder := os.environ.get("CTC_OP_DATA")):
+        print("CTC_OP_DATA is not set, so a trained model's scores are not timed.")
+    return bool(folder)
+
+
+def make_speech(seconds: float, utterances: int = 1) -> Inputs:
+    """wav2vec2's logits for noisy clips, shuffled and joined to about this length."""
+    with np.load(Path(os.environ["CTC_OP_DATA"], "noisy_speech.npz")) as data:
+        vocabulary, texts = data["vocab"].tolist(), data["texts"].tolist()
+        clips = [data[f"logits_{i}"] for i in range(len(texts))]
+    spelled = [[vocabulary.index(c) for c in text.replace(" ", "|") + "|"] for text in texts]
+    count = round(seconds * 50 / statistics.mean(map(len, clips)))  # at 50 frames a second
+    rng, shuffles = np.random.default_rng(0), count // len(clips) + 1
+    orders = [
+        np.concatenate([rng.permutation(len(clips)) for _ in range(shuffles)])[:count]
+        for _ in range(utterances)
+    ]
+    frame_counts = np.array([sum(len(clips[i]) for i in order) for order in orders], np.int32)
+    label_counts = np.array([sum(len(spelled[i]) for i in order) for order in orders], np.int32)
+    logits = np.zeros((frame_counts.max(), utterances, len(vocabulary)), np.float32)
+    labels = np.zeros((utterances, label_counts.max()), np.int32)
+    for n, order in enumerate(orders):
+        logits[: frame_counts[n], n] = np.concatenate([clips[i] for i in order])
+        labels[n, : label_counts[n]] = np.concatenate([spelled[i] for i in order])
+    return Inputs(logits, labels, frame_counts, label_counts)
+
+
 class Timing(NamedTuple):
     """Seconds for one call; the spread is half the interquartile range over the median."""
 
@@ -95,7 +125,8 @@ def time_calls(
     """Time each call alike. They take turns, so that a change in the machine reaches them all.
 
     A turn is a pause, in which the last one's threads go to sleep; a call to warm up; and then
-    40 ms of timed calls, at least one. A call's turns run inside its entry of `settings`, if any.
+    40 ms of timed calls, at least one. A call of over 0.2 s needs no warming up, and is a turn by
+    itself. A call's turns run inside its entry of `settings`, if any.
     """
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
@@ -111,8 +142,11 @@ def time_calls(
 
 def _turn(call: Callable[[], object]) -> list[float]:
     time.sleep(0.02)
+    started = time.perf_counter()
     call()
     samples, now = [], time.perf_counter()
+    if now - started > 0.2:
+        return [now - started]
     deadline = now + 0.04
     while now < deadline:
         started = time.perf_counter()
@@ -146,10 +180,10 @@ def describe_machine(*distributions: str) -> str:
         fields = {key.strip(): value.strip() for key, _, value in lines}
         if "model name" in fields:
             processor = "{model name} (family {cpu family}, model {model})".format_map(fields)
-    versions = (f"{name} {metadata.version(name)}" for name in ("ctc-op", "numpy", *distributions))
+    versions = (f"{name} {metadata.version(name)}" for name in ("numpy", *distributions))
     return (
         f"{processor}, {library.instruction_set}, {THREADS} threads; "
-        f"Python {platform.python_version()}, {', '.join(versions)}"
+        f"Python {platform.python_version()}, ctc-op {ctc_op.__version__}, {', '.join(versions)}"
     )
 
 

@@ -18,6 +18,7 @@ from ctc_op.reference import ctc_ref
 
 Row = dict[str, Timing]
 TINY_PYTORCH = "P"
+TRAINED = "trained"  # the row of a trained model's scores, which the mean leaves out
 
 
 def check_answers(inputs: Inputs, contenders: dict[str, Contender]) -> None:
@@ -70,8 +71,9 @@ def print_speed_ups(rows: dict[str, Row]) -> None:
     print("\nSpeed-up over the function that it replaces; for NumPy, over the fastest peer.")
     common.print_header("Shape", *OURS)
     table = {shape: [speed_up(row, ours) for ours in OURS] for shape, row in rows.items()}
+    trained = {TRAINED: table.pop(TRAINED)} if TRAINED in table else {}
     columns = list(zip(*table.values(), strict=True))
-    table["Geometric mean"] = list(map(statistics.geometric_mean, columns))
+    table |= {"Geometric mean": list(map(statistics.geometric_mean, columns)), **trained}
     for shape, ratios in table.items():
         common.print_row([shape, *(f"{ratio:.1f}" for ratio in ratios)])
 
@@ -125,6 +127,8 @@ def main() -> None:
         name: race(common.make_inputs(shape, ragged=args.off_list), names, args.rounds)
         for name, shape in shapes.items()
     }
+    if not args.off_list and common.has_speech():
+        rows[TRAINED] = race(common.make_speech(18, utterances=8), names, args.rounds)
     print_times(rows, list(OURS))
     if not args.ours:
         print_times(rows, list(PEERS))

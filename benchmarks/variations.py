@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 from collections.abc import Callable
 from functools import partial
 
@@ -77,19 +76,6 @@ def ratios(shape: Shape, rounds: int) -> dict[str, float]:
     }
 
 
-def speech_over_normal(path: str, rounds: int) -> list[float]:
-    speech, results = np.load(path), []
-    for i in range(len(speech["losses"])):
-        logits, labels = speech[f"logits_{i}"], speech[f"labels_{i}"]
-        normal = np.random.default_rng(0).standard_normal(logits.shape, np.float32)
-        call = partial(ctc_op.ctc_loss_and_grad, labels=labels, out=np.empty_like(logits))
-        times = common.time_calls(
-            {"real": partial(call, logits), "normal": partial(call, normal)}, rounds
-        )
-        results.append(times["real"].median / times["normal"].median)
-    return results
-
-
 def main() -> None:
     args = common.set_up(argparse.ArgumentParser(description=__doc__))
     print(common.describe_machine())
@@ -98,11 +84,6 @@ def main() -> None:
     common.print_header("Variation".ljust(27), *SHAPES)
     for name in columns[0]:
         common.print_row([name.ljust(27), *(f"{column[name]:.2f}" for column in columns)])
-
-    if folder := os.environ.get("CTC_OP_DATA"):
-        path = os.path.join(folder, "speech_logits.npz")
-        clips = ", ".join(f"{ratio:.2f}" for ratio in speech_over_normal(path, args.rounds))
-        print(f"\nReal speech over normal logits, by clip: {clips}")
 
 
 if __name__ == "__main__":
