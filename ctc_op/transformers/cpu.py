@@ -1,4 +1,4 @@
-"""The CPU transformer: NumPy arrays for buffers, and NumPy kernels for the host's ops."""
+"""The CPU transformer: NumPy arrays for buffers, and NumPy kernels for the graph's own ops."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctc_op.graph import Axes, TensorDescription, ops, state
+from ctc_op.graph import Axes, TensorDescription, ops
 from ctc_op.transformers.base import Transformer
-from ctc_op.transformers.kernel import Kernel, register_kernel
+from ctc_op.transformers.kernel import Kernel, TensorView, register_kernel
 from ctc_op.transformers.runtime import Runtime
 
 _Array = NDArray[Any]
@@ -31,7 +31,7 @@ class CPURuntime(Runtime):
         return tensor.copy()
 
     def copy(self, target: _Array, source: _Array) -> None:
-        target[...] = source
+        target[...] = source.reshape(target.shape)
 
     def synchronize(self) -> None:
         pass
@@ -44,26 +44,21 @@ class CPUTransformer(Transformer):
         super().__init__(CPURuntime())
 
 
-def _lined_up(array: _Array, axes: Axes, target: Axes) -> _Array:
-    """A view of `array` with its `axes` in the places that they have in `target`."""
-    ordered = array.transpose([axes.index(axis) for axis in target & axes])
-    return np.expand_dims(ordered, [i for i, axis in enumerate(target) if axis not in axes])
+def _lined_up(x: TensorView, target: Axes) -> _Array:
+    """A view of `x` with its axes in the places that they have in `target`."""
+    ordered = x.tensor.transpose([x.axes.index(axis) for axis in target & x.axes])
+    return np.expand_dims(ordered, [i for i, axis in enumerate(target) if axis not in x.axes])
 
 
-class _NumPyKernel(Kernel):
+class _ElementwiseKernel(Kernel):
     def bind_buffers(self) -> None:
-        self.out = self.tensor_view_from_td(self.op.tensor_description()).tensor
-        self.inputs = [
-            self.view(self.tensor_view_from_td(td).tensor, td.axes) for td in self.op.call_info()
-        ]
-
-    def view(self, array: _Array, axes: Axes) -> _Array:
-        return _lined_up(array, axes, self.op.axes)
+        (self.out, axes), *inputs = self._operands()
+        self.inputs = [_lined_up(x, axes) for x in inputs]
 
 
 def _register_ufunc(op_type: type[ops.Op], ufunc: np.ufunc) -> None:
     @register_kernel(op_type, "cpu")
-    class UfuncKernel(_NumPyKernel):
+    class UfuncKernel(_ElementwiseKernel):
         def execute(self) -> None:
             ufunc(*self.inputs, out=self.out, dtype=self.out.dtype)
 
@@ -76,7 +71,7 @@ _register_ufunc(ops.Tanh, np.tanh)
 
 
 @register_kernel(ops.Scale, "cpu")
-class ScaleKernel(_NumPyKernel):
+class ScaleKernel(_ElementwiseKernel):
     def execute(self) -> None:
         x, factor = self.inputs
         with np.errstate(invalid="ignore"):
@@ -86,39 +81,30 @@ class ScaleKernel(_NumPyKernel):
 
 
 @register_kernel(ops.Broadcast, "cpu")
-@register_kernel(state.Assign, "cpu")
-class CopyKernel(_NumPyKernel):
+class BroadcastKernel(_ElementwiseKernel):
     def execute(self) -> None:
         self.out[...] = self.inputs[0]
 
 
-@register_kernel(ops.Reshape, "cpu")
-class ReshapeKernel(CopyKernel):
-    def view(self, array: _Array, axes: Axes) -> _Array:
-        return array.reshape(self.out.shape)
-
-
 @register_kernel(ops.Sum, "cpu")
-class SumKernel(_NumPyKernel):
-    def view(self, array: _Array, axes: Axes) -> _Array:
-        return _lined_up(array, axes, self.op.axes | axes)
+class SumKernel(Kernel):
+    def bind_buffers(self) -> None:
+        (self.out, kept), x = self._operands()
+        self.terms = _lined_up(x, kept | x.axes)
 
     def execute(self) -> None:
-        summed = tuple(range(self.out.ndim, self.inputs[0].ndim))
-        # NumPy sums outer axes one term at a time, which narrow floats do badly.
+        summed = tuple(range(self.out.ndim, self.terms.ndim))
+        # NumPy adds along outer axes one term at a time, which would lose digits in float32.
         wide = np.float64 if self.out.dtype.kind == "f" else self.out.dtype
-        self.out[...] = self.inputs[0].sum(summed, dtype=wide)
+        self.out[...] = self.terms.sum(summed, dtype=wide)
 
 
 @register_kernel(ops.Dot, "cpu")
-class DotKernel(_NumPyKernel):
-    def view(self, array: _Array, axes: Axes) -> _Array:
-        return array
-
+class DotKernel(Kernel):
     def bind_buffers(self) -> None:
-        super().bind_buffers()
-        x, y = (arg.axes for arg in self.op.args)
-        self.shared = [x.index(axis) for axis in x & y], [y.index(axis) for axis in x & y]
+        (self.out, _), x, y = self._operands()
+        self.inputs = x.tensor, y.tensor
+        self.shared = [[side.axes.index(axis) for axis in x.axes & y.axes] for side in (x, y)]
 
     def execute(self) -> None:
         x, y = (array.astype(self.out.dtype, copy=False) for array in self.inputs)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ctc_op._core import gpu
 from ctc_op.graph import TensorDescription
-from ctc_op.transformers import gpu_kernels as _gpu_kernels  # noqa: F401  (registers them)
+from ctc_op.transformers import gpu_loops as _gpu_loops  # noqa: F401  (registers the kernels)
 from ctc_op.transformers.base import Transformer
 from ctc_op.transformers.runtime import Runtime
 

@@ -1,15 +1,17 @@
-"""Describes loops over GPU tensors to the kernels of native/cuda/graph.cu, and launches them."""
+"""The graph's own ops on the GPU, each as one plain loop that native/cuda/graph.cu runs."""
 
 from __future__ import annotations
 
 import enum
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ctc_op.graph import Axes
+from ctc_op._core.buffers import on_gpu
+from ctc_op.graph import Axes, ops
+from ctc_op.transformers.kernel import Kernel, TensorView, register_kernel
 
 _MOST_AXES = 8
 _THREADS, _WARP = 256, 32
@@ -29,21 +31,6 @@ class Operation(enum.IntEnum):
     PERCENT_OF = 8  # x per cent of the constant, or -1 if x is no percentage
 
 
-class Operand(NamedTuple):
-    tensor: Any
-    axes: Axes
-
-    def strides(self, along: Axes) -> list[int]:
-        """In bytes; 0 along an axis that the tensor lacks."""
-        own = dict(zip(self.axes, self.tensor.strides, strict=True))
-        return [own.get(axis, 0) for axis in along]
-
-
-def address_of(tensor: Any) -> int:
-    """0 for an empty tensor."""
-    return int(tensor.__cuda_array_interface__["data"][0])
-
-
 class Loop:
     """out = operation(*inputs), summed over the axes that `out` lacks. Call it to queue it."""
 
@@ -51,11 +38,11 @@ class Loop:
         self,
         runtime: Any,
         operation: Operation,
-        out: Operand,
-        inputs: Sequence[Operand],
+        out: TensorView,
+        inputs: Sequence[TensorView],
         constant: int = 0,
     ) -> None:
-        operands = [out, inputs[0], inputs[-1]]
+        operands = [out, inputs[0], inputs[-1]]  # the kernels always take two inputs
         kept = _dimensions(out.axes, operands)
         summed = _dimensions((inputs[0].axes | inputs[-1].axes) - out.axes, operands)
         if len(kept + summed) > _MOST_AXES:
@@ -66,13 +53,15 @@ class Loop:
         table[: len(kept + summed)] = np.reshape(kept + summed, (-1, 4))
         fields = [operation, constant, outputs, terms, len(kept), len(kept + summed), *table[:, 0]]
         for (tensor, _), strides in zip(operands, table.T[1:], strict=True):
-            fields += [address_of(tensor), ord(tensor.dtype.kind), tensor.dtype.itemsize, *strides]
+            dtype = tensor.dtype
+            fields += [on_gpu(tensor).address, ord(dtype.kind), dtype.itemsize, *strides]
         self._argument = np.array(fields, np.int64).tobytes()  # a Loop of graph.cu
 
+        # The threads of a team share the terms of one output.
         team = _WARP if terms > _WARP and outputs < _MANY_OUTPUTS else 1
         self._block = (team, _THREADS // team, 1)
         self._blocks = -(-outputs // self._block[1])
-        self._operands = operands  # the argument has only their addresses
+        self._operands = operands  # kept alive, since the argument has only their addresses
         self._stream = runtime.stream
         self._kernel = runtime.module.get_function("sum_elements" if summed else "map_elements")
         self._kernel.prepare(f"{len(self._argument)}s")
@@ -83,13 +72,39 @@ class Loop:
             self._kernel.prepared_async_call(grid, self._block, self._stream, self._argument)
 
 
-def _dimensions(axes: Axes, operands: Sequence[Operand]) -> list[tuple[int, ...]]:
-    """Each axis's length and strides. Axes that every operand walks as one are merged, since the
-    kernels pay a division for each."""
+def _dimensions(axes: Axes, operands: Sequence[TensorView]) -> list[tuple[int, ...]]:
+    """For each axis, its length and each operand's stride in bytes, or 0 if that lacks the axis.
+
+    Axes that every operand walks as one are merged, since the kernels pay a division for each.
+    """
+    tables = [dict(zip(x.axes, x.tensor.strides, strict=True)) for x in operands]
     merged: list[tuple[int, ...]] = []
-    for length, *strides in zip(axes.lengths, *(o.strides(axes) for o in operands), strict=True):
-        if merged and list(merged[-1][1:]) == [length * stride for stride in strides]:
-            merged[-1] = (merged[-1][0] * length, *strides)
-        elif length != 1:
-            merged.append((length, *strides))
+    for axis in axes:
+        strides = [table.get(axis, 0) for table in tables]
+        if merged and list(merged[-1][1:]) == [axis.length * stride for stride in strides]:
+            merged[-1] = (merged[-1][0] * axis.length, *strides)
+        elif axis.length != 1:
+            merged.append((axis.length, *strides))
     return merged
+
+
+def _register_loop(op_type: type[ops.Op], operation: Operation) -> None:
+    @register_kernel(op_type, "gpu")
+    class LoopKernel(Kernel):
+        def bind_buffers(self) -> None:
+            out, *inputs = self._operands()
+            self.loop = Loop(self.transformer.runtime, operation, out, inputs)
+
+        def execute(self) -> None:
+            self.loop()
+
+
+_register_loop(ops.Add, Operation.ADD)
+_register_loop(ops.Subtract, Operation.SUBTRACT)
+_register_loop(ops.Multiply, Operation.MULTIPLY)
+_register_loop(ops.Scale, Operation.SCALE)
+_register_loop(ops.Divide, Operation.DIVIDE)
+_register_loop(ops.Tanh, Operation.TANH)
+_register_loop(ops.Broadcast, Operation.COPY)
+_register_loop(ops.Sum, Operation.COPY)
+_register_loop(ops.Dot, Operation.MULTIPLY)

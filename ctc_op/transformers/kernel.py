@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from ctc_op.graph import Op, TensorDescription
+from ctc_op.graph import Axes, Op, TensorDescription, ops, state
 from ctc_op.transformers.runtime import TransformerState
 
 
@@ -13,13 +13,14 @@ class TensorView(NamedTuple):
     """`tensor` is the device's buffer, or None for a result that the computation does not use."""
 
     tensor: Any
+    axes: Axes
 
 
 class Kernel:
     """Subclass this and decorate it with `register_kernel`. Each computation makes its own."""
 
-    # True in a kernel that multiplies its further results by `_factors` as it writes them. A
-    # subclass does not inherit this, since it may write them in its own way.
+    # True in a kernel that multiplies each further result by its buffer in `_factors` as it writes
+    # it. A subclass does not inherit this, since it may write its results in its own way.
     _applies_factors: ClassVar[bool] = False
     # The computation fills these two before binding.
     _views: dict[TensorDescription, TensorView]
@@ -43,6 +44,10 @@ class Kernel:
     def check(self) -> None:
         """Called when the device has finished. Raising here leaves all variables unchanged."""
 
+    def _operands(self) -> list[TensorView]:
+        """The result, and then the entries of `call_info()`."""
+        return [self._views[td] for td in (self.op.tensor_description(), *self.op.call_info())]
+
 
 _KernelType = TypeVar("_KernelType", bound=type[Kernel])
 _registered: dict[tuple[type, str], type[Kernel]] = {}
@@ -61,6 +66,16 @@ def register_kernel(op_type: type[Op], device: str) -> Callable[[_KernelType], _
         return kernel_type
 
     return register
+
+
+@register_kernel(ops.Reshape, "cpu")
+@register_kernel(ops.Reshape, "gpu")
+@register_kernel(state.Assign, "cpu")
+@register_kernel(state.Assign, "gpu")
+class CopyKernel(Kernel):
+    def execute(self) -> None:
+        out, x = self._operands()
+        self.transformer.runtime.copy(out.tensor, x.tensor)
 
 
 def kernel_type_for(op: Op, device: str) -> type[Kernel]:
@@ -84,7 +99,7 @@ def make_kernel(
 ) -> Kernel:
     """The registered kernel for `op`, bound to these buffers."""
     kernel = kernel_type_for(op, transformer.device)(transformer, op)
-    kernel._views = {td: TensorView(buffer) for td, buffer in buffers.items()}
+    kernel._views = {td: TensorView(buffer, td.axes) for td, buffer in buffers.items()}
     kernel._factors = factors
     kernel.bind_buffers()
     return kernel

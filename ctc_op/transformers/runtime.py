@@ -58,7 +58,8 @@ class Runtime(ABC):
         """A new host array with the tensor's value."""
 
     @abstractmethod
-    def copy(self, target: Any, source: Any) -> None: ...
+    def copy(self, target: Any, source: Any) -> None:
+        """Copy the elements in their order. The tensors have the same size and dtype."""
 
     @abstractmethod
     def synchronize(self) -> None:

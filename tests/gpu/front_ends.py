@@ -9,8 +9,11 @@ from ctc_op._core.inputs import make_batch
 from ctc_op._core.memory import Workspace
 from ctc_op._core.options import Options
 from ctc_op._core.views import CUDA, View
-from ctc_op.transformers.gpu_loops import address_of
 from ctc_op.warpctc import WarpCTC
+
+
+def address_of(tensor):
+    return tensor.__cuda_array_interface__["data"][0]
 
 
 def to_gpu(runtime, array):

@@ -12,7 +12,8 @@ import ctc_op.graph as ng
 from ctc_op import ctc
 from ctc_op._core.inputs import frames_from_percentages
 from ctc_op.transformers import make_transformer
-from ctc_op.transformers.gpu_loops import Loop, Operand, Operation
+from ctc_op.transformers.gpu_loops import Loop, Operation
+from ctc_op.transformers.kernel import TensorView
 from tests.contract import assert_accurate, assert_same_bits, random_problem
 from tests.front_ends import ctc_graph, through_graph
 from tests.gpu.front_ends import to_gpu
@@ -66,7 +67,7 @@ def test_percentages_give_the_cpus_frames(frames, dtype, runtime):
     lengths = np.linspace(0, frames, 2000).round()
     given = np.concatenate([np.arange(101), 100 * lengths / frames]).astype(dtype)
     axes = ng.make_axes([ng.make_axis(len(given))])
-    source, out = (Operand(to_gpu(runtime, a), axes) for a in (given, given.astype(np.int64)))
+    source, out = (TensorView(to_gpu(runtime, a), axes) for a in (given, given.astype(np.int64)))
     with runtime.activated():
         Loop(runtime, Operation.PERCENT_OF, out, [source], frames)()
     expected = frames_from_percentages(given, frames, "percentages")

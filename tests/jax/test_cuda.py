@@ -13,10 +13,9 @@ import numpy as np
 import pytest
 
 from ctc_op._core import gpu
-from ctc_op.transformers.gpu_loops import address_of
 from tests.contract import ANSWERS, assert_accurate, assert_same_bits, random_problem
 from tests.drop_ins import DTYPES, feasible_problem, optax_arguments, through_jax
-from tests.gpu.front_ends import through_cuda, to_gpu
+from tests.gpu.front_ends import address_of, through_cuda, to_gpu
 from tests.jax.common import (
     assert_close,
     changed,
