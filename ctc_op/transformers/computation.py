@@ -32,11 +32,11 @@ class Computation:
         self._transformer = transformer
         self._parameters = {op: f"the value for parameter {i}" for i, op in enumerate(parameters)}
         self._plan = Plan(transformer, ops)
-        # For each placeholder, the ops that read it and where.
-        self._readers: dict[Op, list[tuple[Op, int]]] = {}
+        # For each placeholder, the ops that read it, and which of their arguments it is.
+        self._readers: dict[Op, list[tuple[Op, int]]] = {
+            op: [] for op in self._plan.buffers if isinstance(op, Placeholder)
+        }
         for op in self._plan.buffers:
-            if isinstance(op, Placeholder):
-                self._readers[op] = []
             for index, arg in enumerate(op.args):
                 if arg in self._readers:
                     self._readers[arg].append((op, index))
@@ -60,8 +60,7 @@ class Computation:
             for kernel in plan.kernels:
                 kernel.check()
             results = tuple(map(runtime.download, plan.outputs))
-            for variable, buffer in plan.assigned.items():
-                runtime.copy(transformer._variables[variable], buffer)
+            transformer._commit([*plan.assigned.values()])
         return results[0] if self._is_single else results
 
     def _match(

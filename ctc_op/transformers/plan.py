@@ -30,10 +30,10 @@ class Plan:
 
     def __init__(self, transformer: TransformerState, results: Sequence[Op]) -> None:
         self._transformer = transformer
-        self._read_by: dict[Op, list[Any]] = {}
+        self._inputs: dict[Op, list[Any]] = {}  # the buffers that each op reads
         self.buffers: dict[Op, Any] = {}
         self.kernels: list[Kernel] = []
-        self.assigned: dict[Op, Any] = {}
+        self.assigned: dict[Op, tuple[Any, Any]] = {}  # a variable's own buffer, and its last value
         self.outputs: list[Any] = []
 
         self._folded = _foldable(results, transformer.device)
@@ -43,6 +43,7 @@ class Plan:
             for op in order
             if isinstance(op, FurtherResult)
         }
+        # A variable among the results has the value that it has at its place in the list.
         pending = iter(order)
         for result in results:
             while result not in self.buffers:
@@ -51,26 +52,26 @@ class Plan:
             self.outputs.append(self.buffers[result])
 
     def _needs(self, op: Op) -> Sequence[Op]:
-        """What must have its place before `op` has."""
+        """The ops that must have their buffers before `op` gets its own."""
         if isinstance(op, Assign):  # its target needs a buffer even if nothing reads it
             return op.target, *op.args
         return *op.args, *self._factors_of(op).values()
 
     def _factors_of(self, op: Op) -> dict[Op, Op]:
-        """By further result, what the kernel of `op` is to multiply it by."""
+        """The further results that the kernel of `op` is to multiply, each with its factor."""
         pairs = (product.args for product in self._folded)
         return {further: factor for further, factor in pairs if further.args[0] is op}
 
     def _place(self, op: Op) -> Any:
-        """The buffer of `op`, with whatever fills it."""
+        """The buffer of `op`. A new one gets its initial value, or the kernel that fills it."""
         runtime, variables = self._transformer.runtime, self._transformer._variables
-        inputs = self._read_by[op] = [self.buffers[arg] for arg in op.args]
+        inputs = self._inputs[op] = [self.buffers[arg] for arg in op.args]
         if isinstance(op, Sequential):
             return inputs[-1]
         if op in self._folded:
             return inputs[0]
         if isinstance(op, Saved):
-            return self._read_by[op.args[1]][op.index]
+            return self._inputs[op.args[1]][op.index]
         if isinstance(op, FurtherResult):
             return self._further[op.tensor_description()]
         if op in variables:
@@ -92,14 +93,16 @@ class Plan:
             }
             self.kernels.append(make_kernel(self._transformer, op, bound, factors))
         if isinstance(op, Assign):
-            self.buffers[op.target] = self.assigned[op.target] = buffer
+            self.buffers[op.target] = buffer
+            self.assigned[op.target] = variables[op.target], buffer
         return buffer
 
 
 def _foldable(results: Sequence[Op], device: str) -> list[Op]:
     """The products of a further result that its own kernel can form, sparing a pass over it.
 
-    Nothing else may read that result, and the factor must be one that can be computed early.
+    Nothing else may read that result. The factor is then computed before that kernel runs, so it
+    must depend on no variable and on no op that has further results.
     """
     order = in_order(results)
     readers = Counter([*results, *(arg for op in order for arg in op.args)])

@@ -6,7 +6,7 @@ import contextlib
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from numpy.typing import NDArray
@@ -75,14 +75,17 @@ class TransformerState:
         self.runtime = runtime
         self._variables: dict[Op, Any] = {}
         self._is_closed = False
-        # A lock and the calls in progress, by process: in a forked child, the parent's never end.
+        self._uncommitted: list[tuple[Any, Any]] = []  # each a variable's buffer, and its new value
+        # A lock and the calls in progress, for each process id. A forked child needs its own, since
+        # the threads that would release its parent's lock do not exist there.
         self._turns: dict[int, tuple[threading.RLock, list[object]]] = {}
 
     @contextlib.contextmanager
     def _turn(self, computation: object = None) -> Iterator[None]:
         """Threads take turns, since computations share the variables and the scratch area.
 
-        A signal handler cannot wait for the call that it interrupted, so it gets other scratch.
+        A signal handler cannot wait for the call that it interrupted. It gets a scratch area of its
+        own, and first completes that call's assignments if they have begun.
         """
         lock, calls = self._turns.setdefault(os.getpid(), (threading.RLock(), []))
         with lock, self.runtime.activated():
@@ -94,11 +97,19 @@ class TransformerState:
             try:
                 calls.append(computation)
                 self.runtime._scratch = None if depth else scratch
+                self._commit()
                 yield
             finally:
                 del calls[depth:]
                 if depth:
                     self.runtime._scratch = scratch
+
+    def _commit(self, assignments: Sequence[tuple[Any, Any]] = ()) -> None:
+        """Copy new values into variables. If this is interrupted, the next turn does it again."""
+        self._uncommitted.extend(assignments)
+        for variable, value in self._uncommitted:
+            self.runtime.copy(variable, value)
+        self._uncommitted.clear()
 
     def _check_open(self) -> None:
         if self._is_closed:

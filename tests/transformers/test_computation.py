@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -176,6 +177,44 @@ def test_a_computation_cannot_interrupt_itself(transformer):
     with pytest.raises(RuntimeError, match="a computation that is running"):
         outer([1])
     assert outer([3]) == 6
+
+
+def counting(transformer, monkeypatch, handler):
+    """A step that counts in two variables, and is interrupted between their two assignments."""
+    counts = ng.variable([]), ng.variable([])
+    copy, copies = transformer.runtime.copy, []
+
+    def interrupted(target, source):
+        copy(target, source)
+        copies.append(target)
+        if len(copies) == 3:  # the first two are the kernels'
+            handler()
+
+    monkeypatch.setattr(transformer.runtime, "copy", interrupted)
+    step = transformer.computation([ng.assign(count, count + 1) for count in counts])
+    return step, transformer.computation(counts)
+
+
+def test_a_signal_handler_sees_all_of_a_calls_assignments(transformer, monkeypatch):
+    found = []
+    step, read = counting(transformer, monkeypatch, lambda: found.append(read()))
+    step()
+    assert [*found, read()] == [(1, 1), (1, 1)]
+
+
+def test_ctrl_c_leaves_no_call_half_assigned(transformer, monkeypatch):
+    step, read = counting(transformer, monkeypatch, mock.Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        step()
+    assert [read(), step()] == [(1, 1), (2, 2)]
+
+
+def test_a_signal_handler_may_close_the_transformer(transformer):
+    count = ng.variable([ng.make_axis(1)], initial_value=3)
+    step = transformer.computation(ng.assign(count, Interrupted(count, transformer.close)))
+    assert step() == 6
+    with pytest.raises(RuntimeError, match="closed"):
+        step()
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
