@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import json
 import math
 import os
@@ -12,8 +11,8 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Thread
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +48,7 @@ class _Weights(NamedTuple):
 
     def as_options(self) -> dict[str, Any]:
         alpha = as_weight(self.alpha, "alpha", least=0)
-        # An unknown word of six letters costs what it does in pyctcdecode.
+        # Shared out so that an unknown word of six letters costs what it does in pyctcdecode.
         penalty = -alpha * as_weight(self.unk_score_offset, "unk_score_offset") * math.log(10)
         return {
             "lm_weight": alpha,
@@ -66,7 +65,7 @@ class BeamSearchDecoderCTC:
     def __init__(
         self, labels: list[str], is_bpe: bool, model: LanguageModel | None, weights: Iterable[Any]
     ) -> None:
-        self._labels, self._separator = list(labels), _MARK if is_bpe else " "
+        self._labels, self._is_bpe = list(labels), bool(is_bpe)
         self._model, self._weights = model, _Weights(*weights)
         self._last: tuple[Any, BeamDecoder] | None = None
         self._search(100, -10.0, -5.0, None, 10.0)  # to refuse bad settings now
@@ -105,7 +104,7 @@ class BeamSearchDecoderCTC:
         os.makedirs(filepath, exist_ok=True)
         # All is written aside first, so that a full disk leaves no part of a decoder.
         with tempfile.TemporaryDirectory(prefix=".", dir=filepath) as aside:
-            alphabet = {"labels": self._labels, "is_bpe": self._separator == _MARK}
+            alphabet = {"labels": self._labels, "is_bpe": self._is_bpe}
             Path(aside, "alphabet.json").write_text(json.dumps(alphabet))
             if self._model:
                 _save_model(self._model, self._weights, Path(aside, folder.name))
@@ -113,8 +112,7 @@ class BeamSearchDecoderCTC:
                 os.replace(Path(aside, name), Path(filepath, name))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        is_bpe = self._separator == _MARK
-        return type(self), (self._labels, is_bpe, self._model, tuple(self._weights))
+        return type(self), (self._labels, self._is_bpe, self._model, tuple(self._weights))
 
     def reset_params(
         self,
@@ -195,19 +193,21 @@ class BeamSearchDecoderCTC:
     def _search(
         self, width: int, prune: float, least: float, hotwords: Iterable[str] | None, weight: float
     ) -> Callable[[ArrayLike], Iterator[Beam]]:
-        """The search for these settings, which are most often those of the call before."""
+        """A function from logits to beams. The last decoder is reused if its settings are these."""
         if isinstance(hotwords, str):
             raise TypeError(f"hotwords must be a list of words, not {hotwords!r}")
         words = " ".join(() if hotwords is None else hotwords).split()
         settings, last = (width, prune, least, words, weight, self._weights), self._last
         if not last or last[0] != settings:
+            # Only a mark that begins a label divides words, so the last one of "▁⁇▁" is dropped.
             labels = [label[:1] + label[1:].removesuffix(_MARK) for label in self._labels]
-            spelled = _spellable(words, Vocabulary(labels, self._separator)) if words else []
+            separator = _MARK if self._is_bpe else " "
+            spelled = _spellable(words, Vocabulary(labels, separator)) if words else []
             decoder = BeamDecoder(
                 labels,
                 self._model,
                 blank=labels.index(""),
-                separator=self._separator,
+                separator=separator,
                 hotwords=dict.fromkeys(spelled, as_weight(weight, "hotword_weight")),
                 beam_width=width,
                 beam_threshold=-as_number(prune, "beam_prune_logp", -math.inf, 0),
@@ -239,7 +239,7 @@ def build_ctcdecoder(
 
 
 def _alphabet(given: VocabularyLike) -> tuple[list[str], bool]:
-    """alphabet.json's, by pyctcdecode's rules: "" is the blank, and " " or "▁" begins a word."""
+    """alphabet.json's two entries. In its labels "" is the blank, and " " or "▁" begins a word."""
     tokens = Vocabulary(given, WORDPIECE)
     labels = [tokens.token(c) for c in range(len(tokens))]
     if twice := [label for label, count in Counter(labels).items() if count > 1]:
@@ -247,7 +247,7 @@ def _alphabet(given: VocabularyLike) -> tuple[list[str], bool]:
     is_bpe = any(label.startswith((WORDPIECE, _MARK)) for label in labels)
     if is_bpe and any(" " in label for label in labels):
         raise ValueError("labels has subword marks, so no label may have a space")
-    if any(label.startswith(WORDPIECE) for label in labels):
+    if any(label.startswith(WORDPIECE) for label in labels):  # rewritten as SentencePiece's
         for c, label in enumerate(labels):
             if label not in ("", _MARK) and not tokens.is_special(c):
                 piece = label.removeprefix(WORDPIECE) or "#"  # "##" must not become the blank
@@ -255,8 +255,8 @@ def _alphabet(given: VocabularyLike) -> tuple[list[str], bool]:
     unknown = _MARK + _UNKNOWN + _MARK if is_bpe else _UNKNOWN
     for name, meaning in ("pad", ""), ("unk", unknown):
         labels = [re.sub(rf"(?i)^[<\[]{name}[>\]]$", meaning, label) for label in labels]
-    for usual, other in [] if is_bpe else [(" ", "|"), ("", "_")]:
-        if usual not in labels:
+    for usual, other in (" ", "|"), ("", "_"):
+        if usual not in labels and not is_bpe:
             labels = [usual if label == other else label for label in labels]
     return labels if "" in labels else [*labels, ""], is_bpe
 
@@ -274,7 +274,7 @@ def _spellable(hotwords: list[str], vocabulary: Vocabulary) -> list[str]:
 def _beams(
     decoder: BeamDecoder, classes: int, width: int, prune: float, logits: ArrayLike
 ) -> Iterator[Beam]:
-    """Best first, with one for all the hypotheses that have the same text."""
+    """Best first. Hypotheses with the same text make one beam, with their probabilities summed."""
     scores = as_array(logits, "logits")
     scores = as_scores(scores.astype(np.float64) if scores.dtype.kind in "iu" else scores)
     if scores.ndim != 2 or scores.shape[1] != classes:
@@ -299,15 +299,35 @@ def _beams(
 
 
 def _on_threads(decode: Callable[[Any], Any], utterances: Iterable[Any]) -> list[Any]:
-    def decode_one(n: int, logits: Any) -> Any:
-        try:
-            return decode(logits)
-        except ValueError as error:
-            cause = str(error).replace("logits: utterance 0", "it")
-            raise ValueError(f"logits_list[{n}]: {cause}") from None
+    """Not on a ThreadPoolExecutor, whose global lock would hang a call from a signal handler."""
+    tasks = list(enumerate(utterances))
+    pending = iter(tasks)  # shared, so clearing the list stops every thread
+    results: list[Any] = [None] * len(tasks)
 
-    with ThreadPoolExecutor(lib.ctc_op_default_threads()) as threads:
-        return list(threads.map(decode_one, itertools.count(), utterances))
+    def work() -> None:
+        for n, logits in pending:
+            try:
+                results[n] = decode(logits)
+            except Exception as error:
+                results[n] = error
+                tasks.clear()
+
+    count = min(lib.ctc_op_default_threads(), len(tasks))
+    threads = [Thread(target=work, daemon=True) for _ in range(count - 1)]
+    try:
+        for thread in threads:
+            thread.start()
+        work()
+    finally:
+        tasks.clear()
+    for thread in threads:
+        thread.join()
+    for n, result in enumerate(results):
+        if isinstance(result, ValueError):
+            raise ValueError(f"logits_list[{n}]: {result}".replace("logits: utterance 0", "it"))
+        if isinstance(result, Exception):
+            raise result
+    return results
 
 
 def _refuse_state(state: Any) -> None:

@@ -7,6 +7,7 @@ import math
 import pickle
 import pickletools
 import shutil
+import signal
 from unittest import mock
 
 import numpy as np
@@ -17,6 +18,7 @@ from ctc_op.pyctcdecode import BeamSearchDecoderCTC, build_ctcdecoder
 from tests.decoding.models import LN_10, arpa_text, probing_bytes, spoken, write
 from tests.decoding.tries import trie_bytes
 from tests.enumeration import log_softmax
+from tests.programs import run_python
 
 LABELS = ["", " ", "a", "b"]
 NGRAMS = [
@@ -113,10 +115,31 @@ def test_a_pickle_holds_public_classes_and_the_latest_weights(arpa, unsure):
     assert [text for text in texts if text.startswith("_")] == []
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer's signal")
+def test_a_signal_handler_may_decode_a_batch_during_another():
+    program = """
+import signal, numpy as np
+from ctc_op.pyctcdecode import build_ctcdecoder
+decoder, batch, texts = build_ctcdecoder(["", "a", "b"]), [9 * np.eye(3)] * 4, []
+
+def handler(*_):
+    texts.extend(decoder.decode_batch(None, batch))
+    signal.setitimer(signal.ITIMER_REAL, 0.001 if len(texts) < 400 else 0)
+
+signal.signal(signal.SIGALRM, handler)
+handler()
+while len(texts) < 400:
+    assert decoder.decode_batch(None, batch) == ["ab"] * 4
+print(*set(texts))
+"""
+    assert run_python(program, timeout=60, OMP_NUM_THREADS="2").split() == ["ab"]
+
+
 def test_batches_give_what_single_calls_give(arpa, rng):
     decoder = pickle.loads(pickle.dumps(build_ctcdecoder(LABELS, arpa)))
     batch = [3 * rng.standard_normal((frames, 4)) for frames in (30, 0, 7, 50)]
     options = {"beam_width": 9, "hotwords": ["bb"]}
+    assert decoder.decode_batch(None, iter([])) == []
     assert decoder.decode_batch(None, batch, **options) == [
         decoder.decode(logits, **options) for logits in batch
     ]
