@@ -6,7 +6,7 @@ import itertools
 import math
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -15,7 +15,7 @@ from ctc_op._core import gpu
 from ctc_op._core.arrays import Array
 from ctc_op._core.buffers import Buffer, as_handle, on_cpu, on_gpu
 from ctc_op._core.call import check
-from ctc_op._core.inputs import Batch, Names, as_counts, make_batch
+from ctc_op._core.inputs import Names, as_counts, make_batch
 from ctc_op._core.library import LIBRARY_NAME, ffi, lib, library_path, load
 from ctc_op._core.options import Options, as_int
 from ctc_op._core.views import CUDA, View
@@ -25,6 +25,15 @@ __all__ = ["CTC", "WarpCTC"]
 _NAMES = Names("acts", "lbls", "utt_lens", "lbl_lens", batch_first=None)
 _SUFFIXES = {"float32": "", "float64": "_double"}
 _LOCATIONS = {"cpu": 0, "gpu": 1}
+
+
+class _Sizes(NamedTuple):
+    """The arguments that `get_workspace_size` and `compute_ctc_loss` share, in their order."""
+
+    label_counts: Array  # int32
+    frame_counts: Array
+    classes: int
+    utterances: int
 
 
 class WarpCTC:
@@ -79,24 +88,15 @@ class WarpCTC:
         _check_buffers(scores, gradients, on_cpu(costs, "costs"))
         if as_int(n_threads, "n_threads") < 0:
             raise ValueError(f"n_threads must not be negative, but is {n_threads}")
-        batch = self._checked(scores, lbls, utt_lens, lbl_lens)
-        _, utterances, classes = acts.shape
-        if utterances == 0:
+        labels, sizes = self._checked(scores, lbls, utt_lens, lbl_lens)
+        if sizes.utterances == 0:
             return
-        labels, label_counts, frame_counts = _as_int32(batch)
-        options = self._options("cpu", n_threads, classes)
-        size = self._workspace_size(scores.dtype, label_counts, frame_counts, classes, options)
-        workspace = np.empty(size, np.uint8)
+        options = self._options("cpu", n_threads, sizes.classes)
+        workspace = np.empty(self._workspace_size(scores.dtype, sizes, options), np.uint8)
         if grads is not None:
             grads.fill(0)  # Baidu's build writes only the frames that it uses
-        self._call(
-            f"compute_ctc_loss{_SUFFIXES[scores.dtype]}",
-            *map(_pointer, (acts, grads, labels, label_counts, frame_counts)),
-            classes,
-            utterances,
-            *map(_pointer, (costs, workspace)),
-            options,
-        )
+        function = "compute_ctc_loss" + _SUFFIXES[scores.dtype]
+        self._call(function, acts, grads, labels, *sizes, costs, workspace, options)
 
     def get_gpu_workspace_size(
         self,
@@ -108,23 +108,15 @@ class WarpCTC:
         dtype: DTypeLike = np.float32,
     ) -> int:
         """Bytes of workspace that `bind_to_gpu` needs for `bsz` utterances of `nout` classes."""
-        classes, shape = as_int(nout, "nout"), (-1, as_int(bsz, "bsz"))
+        classes, utterances = as_int(nout, "nout"), as_int(bsz, "bsz")
         if (name_of_dtype := str(np.dtype(dtype))) not in _SUFFIXES:
             raise TypeError(f"dtype must be float32 or float64, not {name_of_dtype}")
         if not -1 <= self.blank_label < classes or classes < 1:
             raise ValueError(f"blank_label is {self.blank_label}, but nout is {classes}")
-        counts = []
-        for name, given, limit in (
-            ("lbl_lens", lbl_lens, lib.CTC_OP_MAX_LABELS),
-            ("utt_lens", utt_lens, lib.CTC_OP_MAX_FRAMES),
-        ):
-            values = as_counts(given, name, shape, _NAMES._replace(scores="bsz")).array()
-            if (is_wrong := (values < 0) | (values > limit)).any():
-                n = is_wrong.argmax()
-                raise ValueError(f"{name}: utterance {n} has length {values[n]}, not 0 to {limit}")
-            counts.append(values.astype(np.int32))
-        options = self._options("gpu", 0, classes)
-        return self._workspace_size(name_of_dtype, counts[0], counts[1], classes, options)
+        label_counts = _as_lengths(lbl_lens, "lbl_lens", utterances, lib.CTC_OP_MAX_LABELS)
+        frame_counts = _as_lengths(utt_lens, "utt_lens", utterances, lib.CTC_OP_MAX_FRAMES)
+        sizes = _Sizes(label_counts, frame_counts, classes, utterances)
+        return self._workspace_size(name_of_dtype, sizes, self._options("gpu", 0, classes))
 
     def bind_to_gpu(
         self,
@@ -149,13 +141,11 @@ class WarpCTC:
         results = (on_cpu if isinstance(costs, np.ndarray) else on_gpu)(costs, "costs")
         scratch = _as_workspace(workspace, scratch_size)
         _check_buffers(scores, gradients, results, scratch)
-        batch = self._checked(scores, lbls, utt_lens, lbl_lens)
-        frames, utterances, classes = scores.shape
-        if utterances == 0:
+        labels, sizes = self._checked(scores, lbls, utt_lens, lbl_lens)
+        if sizes.utterances == 0:
             return
-        labels, label_counts, frame_counts = _as_int32(batch)
-        options = self._options("gpu", handle, classes)
-        size = self._workspace_size(scores.dtype, label_counts, frame_counts, classes, options)
+        options = self._options("gpu", handle, sizes.classes)
+        size = self._workspace_size(scores.dtype, sizes, options)
         if scratch.nbytes < size:
             raise ValueError(
                 f"scratch_size is {scratch_size}, but these lengths need {size} in {scores.dtype}"
@@ -165,42 +155,35 @@ class WarpCTC:
             gpu.require(gpu.device_of(scratch.address), handle)
         unwritten = range(0)
         if gradients:
-            # Ours writes all frames up to the longest utterance's; Baidu's only those it uses.
-            written = int(frame_counts.max()) if self._is_own_library else 0
-            start = gradients.address + written * (gradients.nbytes // max(frames, 1))
+            # Frames that the library leaves alone are set to 0. Ours writes all of them up to the
+            # longest utterance's last, but Baidu's writes only those that it uses.
+            written = int(sizes.frame_counts.max()) if self._is_own_library else 0
+            start = gradients.address + written * (gradients.nbytes // max(scores.shape[0], 1))
             unwritten = range(start, gradients.address + gradients.nbytes)
         gpu.prepare(handle, [b for b in (scratch, scores, gradients, results) if b], unwritten)
-        self._call(
-            f"compute_ctc_loss{_SUFFIXES[scores.dtype]}",
-            *map(_address, (scores, gradients)),
-            *map(_pointer, (labels, label_counts, frame_counts)),
-            classes,
-            utterances,
-            *map(_address, (results, scratch)),
-            options,
-        )
+        function = "compute_ctc_loss" + _SUFFIXES[scores.dtype]
+        self._call(function, scores, gradients, labels, *sizes, results, scratch, options)
 
     def _checked(
         self, acts: View, lbls: ArrayLike, utt_lens: ArrayLike, lbl_lens: ArrayLike
-    ) -> Batch:
+    ) -> tuple[Array, _Sizes]:
+        """The labels, concatenated as int32, and the sizes, once every value has been checked."""
         batch = make_batch(acts, lbls, utt_lens, lbl_lens, Options(self.blank_label), _NAMES)
         check(batch)
-        return batch
+        labels, counts = batch.labels.array(), batch.all_label_counts().astype(np.int32)
+        if labels.ndim == 2:
+            labels = labels[np.arange(labels.shape[1]) < counts[:, None]]
+        _, utterances, classes = acts.shape
+        sizes = _Sizes(counts, batch.all_frame_counts().astype(np.int32), classes, utterances)
+        return labels[: counts.sum()].astype(np.int32), sizes
 
     def _options(self, device: str, threads_or_stream: int, classes: int) -> tuple[int, int, int]:
+        """The fields of a `ctcOptions`."""
         return _LOCATIONS[device], threads_or_stream, self.blank_label % classes
 
-    def _workspace_size(
-        self,
-        dtype: str,
-        label_counts: Array,
-        frame_counts: Array,
-        classes: int,
-        options: tuple[int, int, int],
-    ) -> int:
+    def _workspace_size(self, dtype: str, sizes: _Sizes, options: tuple[int, int, int]) -> int:
         size = ffi.new("size_t*")
-        shape = (_pointer(label_counts), _pointer(frame_counts), classes, len(label_counts))
-        self._call(f"get_workspace_size{_SUFFIXES[dtype]}", *shape, options, size)
+        self._call("get_workspace_size" + _SUFFIXES[dtype], *sizes, options, size)
         return int(size[0])
 
     def _function(self, name: str) -> Any:
@@ -210,7 +193,7 @@ class WarpCTC:
             raise ValueError(f"{self._path} has no function {name}") from None
 
     def _call(self, name: str, *arguments: Any) -> None:
-        if status := self._function(name)(*arguments):
+        if status := self._function(name)(*map(_as_c, arguments)):
             reason = ffi.string(self._lib.ctcGetStatusString(status))
             raise RuntimeError(f"{name} of {self._path} failed: {os.fsdecode(reason)}")
 
@@ -218,12 +201,21 @@ class WarpCTC:
 CTC = WarpCTC  # ngraph's name for it
 
 
-def _pointer(array: Array | None) -> Any:
-    return ffi.NULL if array is None else ffi.from_buffer(array)
+def _as_c(argument: Any) -> Any:
+    """An array, a buffer or None as a pointer. cffi converts the rest by itself."""
+    if isinstance(argument, np.ndarray):
+        return ffi.from_buffer(argument)
+    if isinstance(argument, Buffer):
+        return ffi.cast("void*", argument.address)
+    return ffi.NULL if argument is None else argument
 
 
-def _address(buffer: Buffer | None) -> Any:
-    return ffi.cast("void*", buffer.address if buffer else 0)
+def _as_lengths(given: ArrayLike, name: str, utterances: int, limit: int) -> Array:
+    values = as_counts(given, name, (-1, utterances), _NAMES._replace(scores="bsz")).array()
+    if (is_wrong := (values < 0) | (values > limit)).any():
+        n = is_wrong.argmax()
+        raise ValueError(f"{name}: utterance {n} has length {values[n]}, not 0 to {limit}")
+    return values.astype(np.int32)
 
 
 def _as_workspace(workspace: Any, size: int) -> Buffer:
@@ -237,18 +229,6 @@ def _as_workspace(workspace: Any, size: int) -> Buffer:
     if not (address := as_handle(workspace, "workspace")):
         raise ValueError("workspace is missing")
     return Buffer(address, (size,), (1,), "uint8", CUDA, nbytes=size, stream=stream)
-
-
-def _as_int32(batch: Batch) -> tuple[Array, Array, Array]:
-    """The concatenated labels, label counts and frame counts of a checked batch."""
-    labels, counts = batch.labels.array(), batch.all_label_counts()
-    if labels.ndim == 2:
-        labels = labels[np.arange(labels.shape[1]) < counts[:, None]]
-    return (
-        labels[: counts.sum()].astype(np.int32),
-        counts.astype(np.int32),
-        batch.all_frame_counts().astype(np.int32),
-    )
 
 
 def _check_buffers(
