@@ -94,7 +94,7 @@ def _costs(
 ) -> jax.Array:
     constants = map(jax.lax.stop_gradient, rest)
     costs, is_infeasible = _by_shard(functools.partial(_loss, options), logits, *constants)
-    # Added and not selected, so that an adjoint which is a constant reaches the gradient as one.
+    # Selecting between two costs would mask the adjoint, and XLA could no longer drop a constant 1.
     return jnp.add(costs, jnp.where(is_infeasible, -jnp.asarray(log_epsilon, costs.dtype), 0))
 
 
@@ -105,7 +105,7 @@ def _by_shard(function: Callable[..., Any], *arrays: jax.Array) -> Any:
     """
 
     def of_shard(*shards: jax.Array) -> Any:
-        # What varies over a mesh axis in one argument does so in the gradient.
+        # If one argument differs along a mesh axis, so does the gradient. The types must agree.
         return function(*(vary_like(shard, *shards) for shard in shards))
 
     shardings = [jax.typeof(array).sharding for array in arrays]

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ctc_op._core import buffers, gpu
+from ctc_op._core.arrays import Array
 from ctc_op._core.call import Loss, Resources
 from ctc_op._core.diagnostics import warn_unusable
 from ctc_op._core.inputs import make_batch
@@ -25,30 +26,29 @@ from ctc_op.jax._paddings import NAMES, Transcripts, count_labels, is_bad_mark, 
 _REFUSED = -1
 
 
-class Backend(_host.Backend):
-    """The loss runs on the GPU. Second derivatives go through the CPU."""
+def evaluate(
+    options: Options, scores: jax.Array, transcripts: Transcripts, *factors: jax.Array
+) -> Any:
+    """`_host.evaluate` on the GPU. Only second derivatives go through the CPU."""
+    if len(factors) == 2:
+        return _host.evaluate(options, scores, transcripts, *factors, bridge=_downloading)
+    _try_local_devices()
+    # The kernels want each utterance's live frames first. They are always moved there, since
+    # finding out whether they need to be would make the host wait for the GPU.
+    order = jnp.argsort(transcripts.logit_paddings == 1, axis=1, stable=True)
+    scores = _reordered(scores, order)
+    transcripts = transcripts._replace(logit_paddings=_reordered(transcripts.logit_paddings, order))
+    counted = _counted(transcripts, options.blank, scores.shape[2])
 
-    def loss(
-        self, options: Options, scores: jax.Array, transcripts: Transcripts, *weights: jax.Array
-    ) -> Any:
-        _try_local_devices()
-        # Frames are moved even where none need be, since to ask would stall the stream.
-        order = jnp.argsort(transcripts.logit_paddings == 1, axis=1, stable=True)
-        scores = _reordered(scores, order)
-        paddings = _reordered(transcripts.logit_paddings, order)
-        transcripts = transcripts._replace(logit_paddings=paddings)
-        counted = _counted(transcripts, options.blank, scores.shape[2])
-
-        size = _workspace_bytes(options, scores, counted, with_gradient=bool(weights))
-        workspace = jax.ShapeDtypeStruct((max(size, 1),), np.uint8)
-        results = [workspace, *_host.loss_results(scores, bool(weights))]
-        queue = _compat.buffer_callback(functools.partial(_queue_loss, options), results)
-        _, costs, *gradients = queue(scores, transcripts, counted, *weights)
-        return [costs, *(_reordered(g, jnp.argsort(order, axis=1)) for g in gradients)]
+    size = _workspace_bytes(options, scores, counted, with_gradient=bool(factors))
+    results = [jax.ShapeDtypeStruct((max(size, 1),), np.uint8), *_host.results_of(scores, factors)]
+    queue = _compat.buffer_callback(functools.partial(_queue_loss, options), results)
+    _workspace, costs, *gradients = queue(scores, transcripts, counted, *factors)
+    return [costs, *(_reordered(g, jnp.argsort(order, axis=1)) for g in gradients)]
 
 
 def _try_local_devices() -> None:
-    """Done while lowering: to load kernels or allocate during a collective can hang the GPUs."""
+    """Give each GPU its trial while lowering: during a collective, the trial could hang them."""
     try:
         ordinals = [device.local_hardware_id for device in jax.local_devices(backend="cuda")]
     except RuntimeError:  # a machine without GPUs may lower for them too
@@ -84,6 +84,7 @@ def _workspace_bytes(
 ) -> int:
     """It depends on the shapes alone, so it is known without a GPU."""
     unseen = shape_only(scores.shape, dtype_name(scores.dtype))
+    # Nothing is read, so any aligned address that is not null will do.
     strides = 0, 0, scores.dtype.itemsize
     view = replace(unseen, address=scores.dtype.itemsize, strides=strides, device=CUDA)
     labels, frame_counts, label_counts = (shape_only(x.shape, "int32") for x in counted)
@@ -100,11 +101,11 @@ def _queue_loss(
     counted: Sequence[Any],
     *weights: Any,
 ) -> None:
-    """XLA calls this as it queues the program's other work, and it waits for none of that."""
+    """Queue the kernels on XLA's stream. The inputs may not be ready yet, and nothing waits."""
     workspace, costs, *gradient = map(_view_of, outputs)
     if not gpu.has_passed(gpu.device_of(workspace.address)):
-        fill = functools.partial(_host.fill_loss, options)
-        _through_cpu(fill, context, outputs[1:], scores, *transcripts, *weights)
+        fill = functools.partial(_host.fill_results, options)
+        _through_cpu(fill, context, outputs[1:], scores, transcripts, *weights)
         return
     labels, frame_counts, label_counts = map(_view_of, counted)
     scratch = Workspace(workspace.address, workspace.nbytes)
@@ -123,16 +124,18 @@ def _view_of(buffer: Any) -> buffers.Buffer:
     return view
 
 
-def downloading(fill: _host.Fill, results: Sequence[Any], *inputs: jax.Array) -> Any:
+def _downloading(fill: _host.Fill, results: Sequence[Any], *inputs: Any) -> Any:
     """Unlike `jax.pure_callback`, this works when JAX_PLATFORMS leaves out the CPU."""
     return _compat.buffer_callback(functools.partial(_through_cpu, fill), results)(*inputs)
 
 
 def _through_cpu(fill: _host.Fill, context: Any, outputs: Sequence[Any], *inputs: Any) -> None:
-    copies = [np.empty(buffer.shape, buffer.dtype) for buffer in inputs]
-    results = [np.empty(buffer.shape, buffer.dtype) for buffer in outputs]
-    for copy, buffer in zip(copies, inputs, strict=True):
+    def download(buffer: Any) -> Array:
+        copy = np.empty(buffer.shape, buffer.dtype)
         gpu.copy(address_of(copy), _view_of(buffer).address, copy.nbytes, context.stream)
-    fill(results, *copies)
+        return copy
+
+    results = [np.empty(buffer.shape, buffer.dtype) for buffer in outputs]
+    fill(results, *jax.tree.map(download, inputs))
     for result, buffer in zip(results, outputs, strict=True):
         gpu.copy(_view_of(buffer).address, address_of(result), result.nbytes, context.stream)

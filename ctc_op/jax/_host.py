@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -21,39 +21,35 @@ from ctc_op._core.views import address_of, view_of
 from ctc_op.jax._compat import buffer_callback, vary_like
 from ctc_op.jax._paddings import Transcripts, is_gap, make_padded_batch
 
-# fill(outputs, *inputs) writes a list of NumPy arrays from others.
+# fill(outputs, *inputs) writes a list of NumPy arrays. An input is an array or a tuple of them.
 Fill = Callable[..., None]
 
 
-def in_place(fill: Fill, results: Sequence[Any], *inputs: jax.Array) -> Any:
+def in_place(fill: Fill, results: Sequence[Any], *inputs: Any) -> Any:
     """Lends `fill` XLA's own buffers, which must be on the CPU."""
 
-    def callback(_: Any, outputs: Any, *buffers: Any) -> None:
-        fill([*map(np.asarray, outputs)], *map(np.asarray, buffers))
+    def callback(_: Any, *buffers: Any) -> None:
+        fill(*jax.tree.map(np.asarray, buffers))
 
     return buffer_callback(callback, results)(*inputs)
 
 
-def copying(fill: Fill, results: Sequence[Any], *inputs: jax.Array) -> Any:
+def copying(fill: Fill, results: Sequence[Any], *inputs: Any) -> Any:
     """Has JAX copy the arrays to `fill` and back, from any platform.
 
     They travel as words of at most 32 bits: `jax.enable_x64` does not reach the callback's thread,
     where JAX would narrow them.
     """
-    types = [(x.shape, x.dtype) for x in inputs]
+    types = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), (results, *inputs))
     carriers = jax.eval_shape(lambda arrays: [*map(_as_words, arrays)], results)
 
     def callback(*copies: Any) -> list[Array]:
         outputs = [np.empty(carrier.shape, carrier.dtype) for carrier in carriers]
-        fill(
-            [_seen_as(x, r.shape, r.dtype) for x, r in zip(outputs, results, strict=True)],
-            *(_seen_as(x, *kind) for x, kind in zip(copies, types, strict=True)),
-        )
+        fill(*jax.tree.map(_from_words, (outputs, *copies), types))
         return outputs
 
-    outputs = jax.pure_callback(
-        callback, carriers, *map(_as_words, inputs), vmap_method="sequential"
-    )
+    words = jax.tree.map(_as_words, inputs)
+    outputs = jax.pure_callback(callback, carriers, *words, vmap_method="sequential")
     return [bitcast_convert_type(x, r.dtype) for x, r in zip(outputs, results, strict=True)]
 
 
@@ -61,8 +57,8 @@ def _as_words(array: jax.Array) -> jax.Array:
     return bitcast_convert_type(array, np.uint32) if array.dtype.itemsize == 8 else array
 
 
-def _seen_as(words: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    return np.asarray(words).reshape(-1).view(dtype).reshape(shape)
+def _from_words(words: Any, like: jax.ShapeDtypeStruct) -> Array:
+    return np.asarray(words).reshape(-1).view(like.dtype).reshape(like.shape)
 
 
 def cost_dtype(scores: Any) -> np.dtype[Any]:
@@ -70,7 +66,7 @@ def cost_dtype(scores: Any) -> np.dtype[Any]:
 
 
 def times(derivative: jax.Array, factor: jax.Array) -> jax.Array:
-    """Zeros, as in padding, stay zeros. Written so that XLA drops all of it for a constant 1."""
+    """The product, with zeros kept even for an infinite factor. XLA drops it for a constant 1."""
     return jnp.where(jnp.isfinite(factor) | (derivative != 0), derivative * factor, 0)
 
 
@@ -84,43 +80,34 @@ def without_infinities(costs: jax.Array) -> list[jax.Array]:
     return [jnp.where(is_infeasible, 0, costs), is_infeasible]
 
 
-def loss_results(scores: jax.Array, with_gradient: bool) -> list[jax.ShapeDtypeStruct]:
+def results_of(scores: jax.Array, factors: Sequence[jax.Array]) -> list[jax.ShapeDtypeStruct]:
+    """The shapes and dtypes of what `evaluate` returns."""
     costs = jax.ShapeDtypeStruct(scores.shape[:1], cost_dtype(scores))
-    return [costs, jax.ShapeDtypeStruct(scores.shape, scores.dtype)] if with_gradient else [costs]
+    derivative = jax.ShapeDtypeStruct(scores.shape, scores.dtype)
+    return [[costs], [costs, derivative], [derivative]][len(factors)]
 
 
-@dataclass(frozen=True)
-class Backend:
-    """The native calls as JAX functions of [N, T, A] scores, for one kind of platform."""
+def evaluate(
+    options: Options,
+    scores: jax.Array,
+    transcripts: Transcripts,
+    *factors: jax.Array,
+    bridge: Callable[..., Any] = copying,
+) -> Any:
+    """The native calls as a JAX function of [N, T, A] scores, through a `bridge` like those above.
 
-    bridge: Callable[..., Any]
-
-    def loss(
-        self, options: Options, scores: jax.Array, transcripts: Transcripts, *weights: jax.Array
-    ) -> Any:
-        """The costs and, if there are [N] weights, the gradient under them."""
-        fill, results = functools.partial(fill_loss, options), loss_results(scores, bool(weights))
-        return self.bridge(fill, results, scores, *transcripts, *weights)
-
-    def hessian_product(
-        self,
-        options: Options,
-        scores: jax.Array,
-        transcripts: Transcripts,
-        weights: jax.Array,
-        direction: jax.Array,
-    ) -> Any:
-        """The derivative of that gradient along `direction`."""
-        fill = functools.partial(_fill_hessian_product, options)
-        results = [jax.ShapeDtypeStruct(scores.shape, scores.dtype)]
-        return self.bridge(fill, results, scores, *transcripts, weights, direction)[0]
+    With no factors it returns [costs]. With [N] weights it returns [costs, gradient]. With weights
+    and a direction it returns [product], which is that gradient's derivative along the direction.
+    """
+    fill = functools.partial(fill_results, options)
+    return bridge(fill, results_of(scores, factors), scores, transcripts, *factors)
 
 
 def loss_without_primitives(options: Options, scores: jax.Array, *transcripts: jax.Array) -> Any:
     """`_primitives.loss` by JAX's stable interface alone: with copies, and only a gradient."""
 
     def forward(scores: jax.Array, *transcripts: jax.Array) -> Any:
-        results = Backend(copying).loss(options, scores, Transcripts(*transcripts), ones(scores))
+        results = evaluate(options, scores, Transcripts(*transcripts), ones(scores))
         return [vary_like(result, scores) for result in results]
 
     costs = jax.custom_vjp(lambda *arrays: forward(*arrays)[0])
@@ -129,29 +116,29 @@ def loss_without_primitives(options: Options, scores: jax.Array, *transcripts: j
     return without_infinities(costs(scores.astype(cost_dtype(scores)), *transcripts))
 
 
-def fill_loss(options: Options, outputs: Sequence[Array], scores: Array, *others: Array) -> None:
-    batch, order = _packed_batch(scores, Transcripts(*others[:3]), options)
-    if len(outputs) == 1:
+def fill_results(
+    options: Options,
+    outputs: Sequence[Array],
+    scores: Array,
+    transcripts: Transcripts,
+    weights: Array | None = None,
+    direction: Array | None = None,
+) -> None:
+    """The `Fill` behind `evaluate`."""
+    batch, order = _packed_batch(scores, transcripts, options)
+    if weights is None:
         Loss(batch, costs=address_of(outputs[0])).compute()
         return
-    costs, gradient = outputs
-    prefer_huge_pages(address_of(gradient), gradient.nbytes)
-    weights = address_of(others[3])
-    Loss(batch, costs=address_of(costs), gradient=view_of(gradient), weights=weights).compute()
+    derivative = view_of(outputs[-1])
+    prefer_huge_pages(derivative.address, outputs[-1].nbytes)
+    if direction is None:
+        costs = address_of(outputs[0])
+        Loss(batch, costs=costs, gradient=derivative, weights=address_of(weights)).compute()
+    else:
+        direction = direction[order] if order else direction
+        multiply_by_hessian(batch, view_of(direction), derivative, address_of(weights))
     if order:
-        gradient[order] = gradient.copy()
-
-
-def _fill_hessian_product(
-    options: Options, outputs: Sequence[Array], scores: Array, *others: Array
-) -> None:
-    batch, order = _packed_batch(scores, Transcripts(*others[:3]), options)
-    (product,), (weights, direction) = outputs, others[3:]
-    prefer_huge_pages(address_of(product), product.nbytes)
-    direction = direction[order] if order else direction
-    multiply_by_hessian(batch, view_of(direction), view_of(product), address_of(weights))
-    if order:
-        product[order] = product.copy()
+        outputs[-1][order] = outputs[-1].copy()
 
 
 def _packed_batch(scores: Array, transcripts: Transcripts, options: Options) -> tuple[Batch, Any]:

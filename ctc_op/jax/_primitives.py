@@ -15,7 +15,8 @@ shaped like the scores, or weights, shaped like the costs; at most one is weight
 It is linear in each factor. So transposing puts the cotangent in that factor's place, and
 differentiating by the scores adds their tangent as one more factor.
 
-The operands of both begin with the scores and their `Transcripts`. `vmap` adds leading axes.
+The operands of both begin with the scores and the three arrays of `Transcripts`. For `derivative`,
+the kept gradient follows if there is one, and then the factors. `vmap` adds leading axes.
 
 The names that JAX does not promise to keep are imported one by one, so that a missing one fails
 this module's import and not a later step.
@@ -26,7 +27,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
@@ -41,13 +42,15 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from ctc_op._core.options import Options
 from ctc_op.jax import _compat, _cuda, _host
-from ctc_op.jax._host import Backend, cost_dtype, ones, times, without_infinities
+from ctc_op.jax._host import cost_dtype, ones, times, without_infinities
 from ctc_op.jax._paddings import Transcripts
 
-# By platform. None stands for all others.
-BACKENDS: dict[str | None, Backend] = {None: Backend(_host.copying)}
+# A backend is called as `_host.evaluate` is. The key is the platform, or None for all others.
+Backend = Callable[..., Any]
+BACKENDS: dict[str | None, Backend] = {None: _host.evaluate}
 if _compat.buffer_callback:
-    BACKENDS |= {"cpu": Backend(_host.in_place), "cuda": _cuda.Backend(_cuda.downloading)}
+    BACKENDS["cpu"] = functools.partial(_host.evaluate, bridge=_host.in_place)
+    BACKENDS["cuda"] = _cuda.evaluate
 
 _loss = Primitive("ctc_loss")
 _loss.multiple_results = True
@@ -63,50 +66,44 @@ def _compute_loss(
     backend: Backend, scores: jax.Array, *transcripts: jax.Array, options: Options, keep: bool
 ) -> list[jax.Array]:
     weights = [ones(scores)] if keep else []
-    costs, *kept = _as_one_batch(backend.loss, options, scores, transcripts, *weights)
+    costs, *kept = _as_one_batch(backend, options, scores, transcripts, *weights)
     return [*without_infinities(costs), *kept]
 
 
 def _compute_derivative(
     backend: Backend, *operands: jax.Array, options: Options, order: int
 ) -> Any:
-    # Refused no sooner than this, so that one which is traced but never used does no harm.
+    # It is refused only when lowered, so that one which is traced but never used does no harm.
     if order > 2:
         raise NotImplementedError("ctc-op's CTC loss has no third derivative")
     scores, transcripts, kept = operands[0], operands[1:4], operands[4:-order]
     directions = [x for x in operands[-order:] if x.ndim == scores.ndim]
     weights = next((x for x in operands[-order:] if x.ndim != scores.ndim), None)
-
-    def gradient_or_product(scores: jax.Array, weights: jax.Array, *direction: jax.Array) -> Any:
-        function = backend.hessian_product if direction else backend.loss
-        return _as_one_batch(function, options, scores, transcripts, weights, *direction)[-1]
+    evaluate = functools.partial(_as_one_batch, backend, options)
 
     if weights is not None and kept and order == 1:
         return times(kept[0], weights[..., None, None])
     if weights is not None:
-        return gradient_or_product(scores, weights, *directions)
+        return evaluate(scores, transcripts, weights, *directions)[-1]
+    # A slope or a curvature is the last direction's dot product with a gradient or a product.
     last, *others = (x.astype(cost_dtype(scores)) for x in directions)
     if kept and order == 1:
         return times(kept[0], last).sum(axis=(-2, -1))
-    rest = gradient_or_product(scores.astype(last.dtype), ones(scores), *others)
+    rest = evaluate(scores.astype(last.dtype), transcripts, ones(scores), *others)[-1]
     return times(rest, last).sum(axis=(-2, -1))
 
 
 def _as_one_batch(
-    function: Callable[..., Any],
-    options: Options,
-    scores: jax.Array,
-    transcripts: Sequence[jax.Array],
-    *others: jax.Array,
+    backend: Backend, options: Options, scores: jax.Array, transcripts: Any, *factors: jax.Array
 ) -> list[jax.Array]:
-    """Calls a backend's function once, with the axes of `vmap` merged into the utterances."""
+    """Calls the backend once, with the axes of `vmap` merged into the utterances."""
     leading = scores.shape[:-2]
 
     def merged(array: jax.Array) -> jax.Array:
         return array.reshape(math.prod(leading), *array.shape[len(leading) :])
 
-    flat = merged(scores), Transcripts(*map(merged, transcripts)), *map(merged, others)
-    return [x.reshape(*leading, *x.shape[1:]) for x in jax.tree.leaves(function(options, *flat))]
+    flat = merged(scores), Transcripts(*map(merged, transcripts)), *map(merged, factors)
+    return [x.reshape(*leading, *x.shape[1:]) for x in backend(options, *flat)]
 
 
 def _type_of_costs(scores: Any) -> Any:
