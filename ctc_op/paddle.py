@@ -150,9 +150,10 @@ def _copy_of(view: View) -> View:
 
 
 class _Derivative:
-    """The loss and its gradient, computed at once.
+    """The loss and its gradient, computed together in the forward pass.
 
-    Paddle lets a caller change any input before the backward pass, and `set_value` leaves no trace.
+    A further backward pass computes the gradient again. Paddle does not record that `set_value` has
+    changed an input meanwhile, so the labels and lengths are copied, and the loss is compared.
     """
 
     def __init__(self, batch: Batch, norm_by_times: bool) -> None:
@@ -168,7 +169,8 @@ class _Derivative:
 
     def gradient(self, adjoint: Array) -> Array:
         """The gradient under the adjoint of the loss, shaped like the scores."""
-        batch, gradient = self.batch, vars(self).pop("kept", None)  # atomic, for threads
+        # It is scaled in place, so only one thread may get it. A dictionary's pop is atomic.
+        batch, gradient = self.batch, vars(self).pop("kept", None)
         if gradient is None:  # an earlier pass over a retained graph took it
             gradient = self._new_gradient()
             if not np.array_equal(_compute(batch, gradient), self.loss, equal_nan=True):
@@ -216,7 +218,7 @@ class _Loss(PyLayer):
 
 
 class _LastDerivative(PyLayer):
-    """The gradient under `create_graph`, where one with no history would count as 0."""
+    """The gradient under `create_graph`. A plain tensor would give a second derivative of 0."""
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, weights: Tensor, values: Array) -> Tensor:

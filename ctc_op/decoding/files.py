@@ -56,7 +56,7 @@ def _read_arpa(chunks: Iterable[bytes], most_bytes: int, path: str) -> Any:
 
 
 def _join_binary(chunks: Iterable[bytes], most_bytes: int, path: str) -> bytearray:
-    """It is checked as it comes, so that a bad one is refused before it has filled the memory."""
+    """A binary that cannot be mapped. A bad one is refused as it comes, before it fills memory."""
     content, next_check = bytearray(), 0
     for chunk in chunks:
         content += chunk

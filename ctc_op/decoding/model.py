@@ -13,7 +13,8 @@ from ctc_op._warnings import warn
 from ctc_op.decoding.binding import call, string_of
 from ctc_op.decoding.files import read_model
 
-# By the file's path, size and time, so that a forked worker uses the model that it inherited.
+# The models in memory, by their file's path, size and time. Unpickling looks here first, so that a
+# forked worker uses the model that it inherited.
 _loaded: WeakValueDictionary[tuple[str, int, int], LanguageModel] = WeakValueDictionary()
 
 

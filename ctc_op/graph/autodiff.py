@@ -36,7 +36,7 @@ def deriv(dependent: Op, independent: Op, error: Op | float | None = None) -> Op
                 deltas[arg] = deltas[arg] + delta if arg in deltas else delta
     if independent not in deltas:
         return Constant(0, independent.axes, independent.dtype)
-    # All of the function runs first, before any update from this derivative can change it.
+    # The whole function runs first, so that no update from this derivative can change its value.
     return sequential([dependent, deltas[independent]]) if variables else deltas[independent]
 
 

@@ -106,7 +106,7 @@ class Op:
 
 
 class FurtherResult(Op):
-    """A result that its argument's kernel writes."""
+    """A result from `add_result`. The kernel of its one argument writes it."""
 
     def adjoint(self, index: int, delta: Op) -> Op:
         raise NotImplementedError(f"{type(self.args[0]).__name__} has no second derivative")
@@ -159,7 +159,7 @@ class Elementwise(Op):
     @staticmethod
     def _dtype(x: Op, y: Op) -> np.dtype[Any]:
         floats = [op.dtype for op in (x, y) if op.dtype.kind == "f"]
-        return _roomy(np.result_type(*(floats or (x.dtype, y.dtype))))
+        return _widened(np.result_type(*(floats or (x.dtype, y.dtype))))
 
 
 class Add(Elementwise):
@@ -232,7 +232,7 @@ def _as_float(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.kind == "f" else np.dtype(np.float32)
 
 
-def _roomy(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def _widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """Arithmetic on small integers would soon wrap, so it is done in 32 bits."""
     return dtype if dtype.kind == "f" or dtype.itemsize >= 4 else np.dtype(np.int32)
 
@@ -243,7 +243,7 @@ def as_op(value: Op | float, like: Op | float) -> Op:
         return _check_op(value)
     dtype = _check_op(like).dtype
     is_float = isinstance(value, float | np.floating)
-    return Constant(value, (), _as_float(dtype) if is_float else _roomy(dtype))
+    return Constant(value, (), _as_float(dtype) if is_float else _widened(dtype))
 
 
 def _multiply(x: Op, y: Op | float) -> Op:
@@ -318,7 +318,7 @@ def sum(x: Op, reduction_axes: AxesLike | None = None, out_axes: AxesLike | None
     named = make_axes(reduction_axes if reduction_axes is not None else out_axes or ())
     if missing := named - _check_op(x).axes:
         raise ValueError(f"{missing} is not among the axes of {x}")
-    return Sum([x], named if reduction_axes is None else x.axes - named, _roomy(x.dtype))
+    return Sum([x], named if reduction_axes is None else x.axes - named, _widened(x.dtype))
 
 
 def mean(x: Op, reduction_axes: AxesLike | None = None, out_axes: AxesLike | None = None) -> Op:

@@ -32,8 +32,8 @@ _KERNELS = Path(__file__).resolve().parents[1] / "lib" / "graph.fatbin"
 
 @functools.cache
 def _primary_context() -> Any:
-    """The first device's, which PyTorch uses too. It is kept until exit, because pycuda leaves a
-    context current when it releases one."""
+    """The first device's primary context, which PyTorch uses too. It is kept until exit, because
+    pycuda leaves a context current when it releases one."""
     driver.init()
     context = driver.Device(_DEVICE).retain_primary_context()
     atexit.register(context.detach)
