@@ -58,7 +58,7 @@ def _as_words(array: jax.Array) -> jax.Array:
 
 
 def _from_words(words: Any, like: jax.ShapeDtypeStruct) -> Array:
-    return np.asarray(words).reshape(-1).view(like.dtype).reshape(like.shape)
+    return np.reshape(np.asarray(words).reshape(-1).view(like.dtype), like.shape)
 
 
 def cost_dtype(scores: Any) -> np.dtype[Any]:

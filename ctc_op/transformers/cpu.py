@@ -104,8 +104,9 @@ class DotKernel(Kernel):
     def bind_buffers(self) -> None:
         (self.out, _), x, y = self._operands()
         self.inputs = x.tensor, y.tensor
-        self.shared = [[side.axes.index(axis) for axis in x.axes & y.axes] for side in (x, y)]
+        shared = x.axes & y.axes
+        self.summed = [*map(x.axes.index, shared)], [*map(y.axes.index, shared)]
 
     def execute(self) -> None:
         x, y = (array.astype(self.out.dtype, copy=False) for array in self.inputs)
-        self.out[...] = np.tensordot(x, y, self.shared)
+        self.out[...] = np.tensordot(x, y, self.summed)
