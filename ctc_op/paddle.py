@@ -19,9 +19,9 @@ from ctc_op._core.options import NONE, Options, make_options
 from ctc_op._core.views import View, address_of, view_of
 
 try:
-    from paddle.jit.sot.utils import no_eval_frame
+    from paddle.jit.sot.utils import no_eval_frame  # type: ignore[attr-defined]
 except ImportError:  # only `to_static` needs this private name
-    from paddle.jit import not_to_static as no_eval_frame  # type: ignore[assignment]
+    from paddle.jit import not_to_static as no_eval_frame
 
 versions.require("Paddle", paddle.__version__, "3.0")  # type: ignore[attr-defined]
 
@@ -170,7 +170,8 @@ class _Derivative:
     def gradient(self, adjoint: Array) -> Array:
         """The gradient under the adjoint of the loss, shaped like the scores."""
         # It is scaled in place, so only one thread may get it. A dictionary's pop is atomic.
-        batch, gradient = self.batch, vars(self).pop("kept", None)
+        gradient: Array | None = vars(self).pop("kept", None)
+        batch = self.batch
         if gradient is None:  # an earlier pass over a retained graph took it
             gradient = self._new_gradient()
             if not np.array_equal(_compute(batch, gradient), self.loss, equal_nan=True):
@@ -178,7 +179,7 @@ class _Derivative:
         weights = np.full(batch.scores.shape[1], adjoint, batch.cost_dtype)
         if self.norm_by_times:
             weights /= np.maximum(batch.all_frame_counts(), 1)
-        rescale(view_of(gradient), address_of(weights), batch.options._replace(reduction=NONE))
+        rescale(view_of(gradient), address_of(weights), batch.options.unreduced())
         return gradient
 
     def _new_gradient(self) -> Array:
