@@ -163,6 +163,8 @@ class BeamDecoder:
         that the constraints allow fits the frames. With `batch_first`, `logits` may be a list of
         utterances of different lengths. The other arguments are those of `ctc_loss`.
         """
+        if isinstance(logits, (list, tuple)) and not logits and batch_first:
+            return []
         if isinstance(logits, (list, tuple)) and logits and np.ndim(logits[0]) == 2:
             logits, input_lengths = _stacked(logits, input_lengths, batch_first)
         handle, scores = self._handle, as_scores(logits)
@@ -194,20 +196,20 @@ class BeamDecoder:
 
 def _stacked(rows: Sequence[Any], input_lengths: Any, batch_first: bool) -> tuple[Any, Any]:
     """A list of [T, A] scores as one array with its lengths, if they differ in length."""
-    lengths = [len(row) for row in rows]
-    if min(lengths) == max(lengths):
+    shapes = [np.shape(row) for row in rows]
+    if len(set(shapes)) == 1:
         return rows, input_lengths
     if not batch_first or input_lengths is not None:
         raise ValueError(
             "logits is a list of different lengths: for utterances, pass batch_first=True and no "
             "input_lengths"
         )
+    for n, shape in enumerate(shapes):
+        if shape[1:] != shapes[0][1:]:
+            raise ValueError(f"logits: utterance {n} has shape {shape}, not [T, {shapes[0][1]}]")
     arrays = [as_scores(row) for row in rows]
-    classes, dtype = arrays[0].shape[1], np.result_type(*{array.dtype for array in arrays})
     # The padding is never touched, so the system gives it no memory.
-    padded = np.zeros((len(arrays), max(lengths), classes), dtype)
-    for n, array in enumerate(arrays):
-        if array.shape[1:] != (classes,):
-            raise ValueError(f"logits: utterance {n} has shape {array.shape}, not [T, {classes}]")
-        padded[n, : len(array)] = array
-    return padded, lengths
+    padded = np.zeros((len(rows), *max(shapes)), np.result_type(*{a.dtype for a in arrays}))
+    for row, array in zip(padded, arrays, strict=True):
+        row[: len(array)] = array
+    return padded, [len(array) for array in arrays]

@@ -54,11 +54,15 @@ def automaton_of(pattern: str | re.Pattern[str], vocabulary: Vocabulary) -> tupl
         return "(" if part["open"] else part["structure"] or ""
 
     space, letter = (either(key for key in symbols if key[0] == wanted) for wanted in (True, False))
-    texts = "".join(map(rewritten, parts)), f"({letter}+({space}{letter}+)*)?"
+    tokens = (vocabulary.text([c]) for c in range(len(vocabulary)) if not vocabulary.is_special(c))
+    is_spaced_out = not vocabulary.separator and all(len(token) < 2 for token in tokens)
+    word = letter if is_spaced_out else f"{letter}+"
+    texts = "".join(map(rewritten, parts)), f"({word}({space}{word})*)?"
     fsm = ThreadPoolExecutor(1).submit(_intersect, *texts).result()  # Ctrl-C need not wait for it.
     if not fsm.finals:
         lacking = [text for text in atoms if not any(text in key for key in symbols)]
-        cause = f"it has no {lacking[0]!r}" if lacking else "a text has one space between words"
+        between = "words" if vocabulary.separator else "tokens, with separator=''"
+        cause = f"it has no {lacking[0]!r}" if lacking else f"there is one space between {between}"
         raise ValueError(f"pattern: the vocabulary can spell nothing that matches: {cause}")
     dead, columns = len(fsm.states), [fsm.alphabet[letter] for letter in letters.values()]
     table = [fsm.map.get(s, {}).get(column, dead) for s in range(dead + 1) for column in columns]

@@ -56,6 +56,9 @@ def test_a_list_of_utterances_needs_no_lengths(decoder, logits):
         decoder.decode(rows, [1, 0, 1, 1], batch_first=True)
     with pytest.raises(ValueError, match=r"utterance 1 has shape \(80, 4\), not \[T, 5\]"):
         decoder.decode([rows[0], rows[2][:, :4]], batch_first=True)
+    with pytest.raises(ValueError, match=r"utterance 1 has shape \(\), not \[T, 5\]"):
+        decoder.decode([rows[0], None], batch_first=True)
+    assert decoder.decode([], batch_first=True) == []
 
 
 def test_no_frames_read_as_no_words():

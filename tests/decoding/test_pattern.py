@@ -85,6 +85,16 @@ def test_byte_tokens_spell_whole_characters_that_match():
         assert BeamDecoder(vocabulary, pattern=pattern).decode(logits)[0].text == text
 
 
+def test_where_each_token_is_a_word_a_pattern_must_have_the_spaces():
+    vocabulary = ["<blank>", *"京沪A1"]
+    logits = spoken("京A1", vocabulary, sure=12)
+    assert BeamDecoder(vocabulary, pattern=r"沪A\d").decode(logits)[0].text == "沪A1"
+    spaced = BeamDecoder(vocabulary, separator="", pattern=r"沪 A \d")
+    assert spaced.decode(logits)[0].text == "沪 A 1"
+    with pytest.raises(ValueError, match="one space between tokens, with separator=''"):
+        BeamDecoder(vocabulary, separator="", pattern=r"沪A\d")
+
+
 def test_plates_all_match_and_four_in_five_are_right(shared_data):
     data = np.load(shared_data / "plates.npz")
     decoder = BeamDecoder(data["vocab"].tolist(), pattern=PLATE)
