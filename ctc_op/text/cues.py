@@ -72,15 +72,14 @@ def _sentences(text: str, words: list[TextWord], untranscribed: Stretches) -> It
         up_to_next = text[word.offset : following and following.offset]
         typed = visible(text[cuts[i] : cuts[i + 1]])
         sentence.append(_Unit(typed, word.start, word.end, line_breaks(up_to_next) > 0))
+        without_direction = text[word.offset : cuts[i + 1]]
         if (
             following is None
             or following.start is None
             or following.start - word.end > LONGEST_PAUSE
             or bisect.bisect(gaps, word.start) != bisect.bisect(gaps, following.start)
             or ends_sentence(up_to_next, following.text)
-            or ends_sentence(
-                text[word.offset : cuts[i + 1]], following.text
-            )  # before a [direction]
+            or ends_sentence(without_direction, following.text)
             or _NEW_SPEAKER.search(up_to_next)
         ):
             yield sentence
@@ -89,9 +88,12 @@ def _sentences(text: str, words: list[TextWord], untranscribed: Stretches) -> It
 
 def _cut_between(text: str, word: TextWord, following: TextWord) -> int:
     """Where the punctuation that closes `word` ends, and that which opens `following` begins."""
-    for at in range(word.offset + len(word.text), following.offset):
+    end = word.offset + len(word.text)
+    if line_breaks(between := text[end : following.offset]):
+        return end + len(between.splitlines(keepends=True)[0])
+    for at in range(end, following.offset):
         kind = unicodedata.category(text[at])
-        if kind in ("Ps", "Pi") or text[at] in "¿¡" or line_breaks(text[at - 1]):
+        if kind in ("Ps", "Pi") or text[at] in "¿¡":
             return at
         if kind == "Pd" and ends_sentence(text[word.offset : at], following.text):
             return at  # the dash of a new speaker

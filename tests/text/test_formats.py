@@ -156,6 +156,7 @@ def test_json_holds_everything(awkward, tmp_path):
         ("ONE|AND|THEN|TWO", "one two", ["one", "two"]),
         ("ONE" + "_" * 50 + "TWO|SIX", "one two\nsix", ["one", "two six"]),
         ("ONE|TWO|SIX", "AL: one two\nBO: six", ["AL: one two", "BO: six"]),
+        ("ONE|TWO", "AL: one [laughs]\nBO: two", ["AL: one [laughs]", "BO: two"]),
         ("ONE|TWO", "One. [laughs] Two.", ["One.", "[laughs] Two."]),
     ],
 )
