@@ -103,7 +103,9 @@ def _decode(container: av.container.InputContainer, path: str) -> Iterator[av.Au
     # A player counts from the earliest track. Sound that was copied out of a video keeps its delay.
     is_copied = len(container.streams) == 1 and container.format.name.startswith(_VIDEO_FORMATS)
     origin = 0 if is_copied else (container.start_time or 0) / av.time_base
-    stated = (container.duration or 0) / av.time_base
+    # FFmpeg only guesses the length of raw AAC, and of an MP3 without the header of its delay.
+    is_guess = container.format.name in ("aac", "mp3") and not container.start_time
+    stated = 0 if is_guess else (container.duration or 0) / av.time_base
     heard = reached = 0.0  # The end of the sound so far, and of any track: a video may outlast it.
     is_damaged = False
     for packet in container.demux():

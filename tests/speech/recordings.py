@@ -11,6 +11,7 @@ CODECS = {
     ".wav": "pcm_s16le",
     ".flac": "flac",
     ".mp3": "libmp3lame",
+    ".aac": "aac",
     ".m4a": "aac",
     ".mp4": "aac",
     ".mkv": "pcm_f32le",

@@ -87,6 +87,11 @@ def test_a_file_that_is_cut_short_is_read_with_a_warning(tmp_path, extension):
         assert loud_seconds(read_audio(path))[0] == pytest.approx(1, abs=0.025)
 
 
+def test_a_length_that_is_only_guessed_draws_no_warning(tmp_path):
+    sound = np.concatenate([np.zeros(5 * 48_000), beep_after_a_second()])  # Silence takes few bits.
+    assert len(read_audio(write(tmp_path / "a.aac", {0: sound}))) >= 9 * 16_000
+
+
 def test_reading_takes_little_more_memory_than_the_result(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.zeros((48_000 * 120, 2), np.int16), 48_000)
     tracemalloc.start()
