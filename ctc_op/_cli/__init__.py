@@ -31,7 +31,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         return 1
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # for a console without Unicode
+        # A console may lack Unicode. Output that is redirected is UTF-8, like every other file.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")

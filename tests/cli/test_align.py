@@ -1,4 +1,5 @@
 import errno
+import io
 import json
 import re
 import runpy
@@ -63,6 +64,13 @@ def test_a_videos_subtitles_are_re_timed(command):
     assert Path("new.srt").read_text().strip() == printed.strip()
     assert "00:00:07.100 --> 00:00:07.920\nThank you!" in Path("new.vtt").read_text()
     assert Path("new.ctm").read_text().split()[2:5] == ["2.000", "0.320", "Good"]
+
+
+def test_subtitles_that_are_redirected_are_utf_8_in_any_locale(command, monkeypatch):
+    Path("old.srt").write_text("1\n00:01:00,000 --> 00:01:01,000\n♪ Good morning\n", "utf-8")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(file := io.BytesIO(), "cp1252"))
+    command("align a.wav old.srt")
+    assert "♪ Good morning" in file.getvalue().decode()
 
 
 def test_a_training_set_names_the_recording(command):
