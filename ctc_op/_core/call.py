@@ -30,7 +30,6 @@ _DTYPES = {
     "int64": lib.CTC_OP_INT64,
 }
 _ABSENT = View(0, (0, 0, 0), (0, 0, 0), "int32", CPU)
-_BAD_WORKSPACE, _INTERRUPTED = lib.CTC_OP_BAD_WORKSPACE, lib.CTC_OP_INTERRUPTED
 _new_batch, _new_context = struct_maker("ctc_op_batch"), struct_maker("ctc_op_context")
 _new_loss_results = struct_maker("ctc_op_loss_results")
 
@@ -60,44 +59,39 @@ def with_threads(threads: int | None) -> Resources:
 def _describe(batch: Batch) -> Any:
     scores, labels, options = batch.scores, batch.labels, batch.options
     label_counts, frame_counts = batch.label_counts or _ABSENT, batch.frame_counts or _ABSENT
-    frames, utterances, classes = scores.shape
-    return _new_batch(
-        scores=scores.address,
-        frames=frames,
-        utterances=utterances,
-        classes=classes,
-        frame_stride=scores.strides[0],
-        utterance_stride=scores.strides[1],
-        dtype=_DTYPES[scores.dtype],
-        labels=labels.address,
-        label_counts=label_counts.address,
-        frame_counts=frame_counts.address,
-        label_capacity=labels.shape[-1],
-        padded=len(labels.shape) == 2,
-        label_type=_DTYPES[labels.dtype],
-        label_count_type=_DTYPES[label_counts.dtype],
-        frame_count_type=_DTYPES[frame_counts.dtype],
-        blank=options.blank,
-        log_probabilities=not options.from_logits,
-        delay_penalty=options.delay_penalty,
-    )
+    c = _new_batch()
+    c.scores, c.dtype = scores.address, _DTYPES[scores.dtype]
+    c.frames, c.utterances, c.classes = scores.shape
+    c.frame_stride, c.utterance_stride, _ = scores.strides
+    c.labels, c.label_type = labels.address, _DTYPES[labels.dtype]
+    c.label_capacity, c.padded = labels.shape[-1], len(labels.shape) == 2
+    c.label_counts, c.label_count_type = label_counts.address, _DTYPES[label_counts.dtype]
+    c.frame_counts, c.frame_count_type = frame_counts.address, _DTYPES[frame_counts.dtype]
+    c.blank, c.log_probabilities = options.blank, not options.from_logits
+    c.delay_penalty = options.delay_penalty
+    return c
 
 
-def _describe_results(gradient: View, options: Options, **addresses: int) -> Any:
-    return _new_loss_results(
-        gradients=gradient.address,
-        frame_stride=gradient.strides[0],
-        utterance_stride=gradient.strides[1],
-        zero_infinity=options.zero_infinity,
-        reduction=options.reduction,
-        **addresses,
-    )
+def _describe_results(gradient: View, weights: int, options: Options) -> Any:
+    c = _new_loss_results()
+    c.gradients, c.weights = gradient.address, weights
+    c.frame_stride, c.utterance_stride, _ = gradient.strides
+    c.zero_infinity, c.reduction = options.zero_infinity, options.reduction
+    return c
 
 
 def _context_for(resources: Resources) -> Any:
-    threads, parallel, stream, _ = resources
-    code = INSTRUCTION_SETS[library.instruction_set]
-    return _new_context(threads=threads, parallel=parallel, stream=stream, instruction_set=code)
+    c = _new_context()
+    c.threads, c.parallel, c.stream, _ = resources
+    c.instruction_set = INSTRUCTION_SETS[library.instruction_set]
+    return c
+
+
+def _like_scores(view: View, name: str, batch: Batch) -> View:
+    view = view.time_major(batch.options.batch_first)
+    if view.shape != batch.scores.shape or view.dtype != batch.scores.dtype:
+        raise ValueError(f"the {name} must be shaped and typed like {batch.names.scores}")
+    return view
 
 
 def check(batch: Batch) -> None:
@@ -121,8 +115,6 @@ class Call:
     It keeps the batch's memory alive, but not what its results point to.
     """
 
-    __slots__ = ("batch", "context", "described", "scratch")
-
     def __init__(self, batch: Batch, resources: Resources = DEFAULT_RESOURCES) -> None:
         scores = batch.scores
         if not scores.has_adjacent_classes:
@@ -143,14 +135,16 @@ class Call:
         workspace = scratch(0) if scratch else spare.take()
         context.workspace, context.workspace_bytes, _ = workspace
         status = function(self.described, *arguments, context)
-        if status and context.fault.kind == _BAD_WORKSPACE:
+        if status and context.fault.kind == lib.CTC_OP_BAD_WORKSPACE:
             workspace = (scratch or new_workspace)(context.fault.limit)
             context.workspace, context.workspace_bytes, _ = workspace
             status = function(self.described, *arguments, context)
         if not scratch:
             spare.keep(workspace)
+        if status == lib.CTC_OP_INTERRUPTED:
+            raise signals.raised()
         if status:
-            raise signals.raised() if status == _INTERRUPTED else error_of(self.batch, context)
+            raise error_of(self.batch, context)
 
 
 class Loss(Call):
@@ -165,8 +159,6 @@ class Loss(Call):
         outcomes: the address of [N] of int32.
     """
 
-    __slots__ = ("own_costs", "results")
-
     def __init__(
         self,
         batch: Batch,
@@ -178,21 +170,18 @@ class Loss(Call):
         total: int = 0,
         outcomes: int = 0,
     ) -> None:
-        Call.__init__(self, batch, resources)
+        super().__init__(batch, resources)
         if not costs and batch.scores.device == CPU:
             self.own_costs = np.empty(batch.scores.shape[1])
             costs = address_of(self.own_costs)
         if gradient is None:
             gradient = _ABSENT
         else:
-            gradient = gradient.time_major(batch.options.batch_first)
-            if gradient.shape != batch.scores.shape or gradient.dtype != batch.scores.dtype:
-                raise ValueError(f"the gradient must be shaped and typed like {batch.names.scores}")
+            gradient = _like_scores(gradient, "gradient", batch)
             if not gradient.has_adjacent_classes:
                 raise ValueError("the classes of the gradient must be adjacent in memory")
-        self.results = _describe_results(
-            gradient, batch.options, costs=costs, weights=weights, outcomes=outcomes, total=total
-        )
+        self.results = results = _describe_results(gradient, weights, batch.options)
+        results.costs, results.outcomes, results.total = costs, outcomes, total
 
     def compute(self) -> int:
         """Fill the results. On the CPU, return how many utterances have no valid path."""
@@ -227,9 +216,7 @@ def multiply_by_hessian(
     """
     if not direction.has_adjacent_classes:
         direction = view_of(direction.array().copy())
-    direction = direction.time_major(batch.options.batch_first)
-    if direction.shape != batch.scores.shape or direction.dtype != batch.scores.dtype:
-        raise ValueError(f"the direction must be shaped and typed like {batch.names.scores}")
+    direction = _like_scores(direction, "direction", batch)
     described = ffi.new("ctc_op_direction*", (direction.address, *direction.strides[:2]))
     call = Loss(batch, resources, gradient=product, weights=weights)
     call.run(lib.ctc_op_multiply_by_hessian, described, call.results)
@@ -243,12 +230,9 @@ def rescale(
     The arguments are as there. Zeros stay zeros, and a weight of 1 touches no memory.
     """
     gradient = gradient.time_major(options.batch_first)
-    (frames, utterances, classes), dtype = gradient.shape, _DTYPES[gradient.dtype]
-    described = _new_batch(frames=frames, utterances=utterances, classes=classes, dtype=dtype)
-    results, context = (
-        _describe_results(gradient, options, weights=weights),
-        _context_for(resources),
-    )
+    described = _new_batch(dtype=_DTYPES[gradient.dtype])
+    described.frames, described.utterances, described.classes = gradient.shape
+    results, context = _describe_results(gradient, weights, options), _context_for(resources)
     function = lib.ctc_op_gpu_rescale if gradient.device == CUDA else lib.ctc_op_rescale
     if function(described, results, context):
         raise failure_of(context)

@@ -56,7 +56,7 @@ class Batch:
         return "float64" if self.scores.dtype == "float64" else "float32"
 
     def all_frame_counts(self) -> Array:
-        """[N]. This and the next need labels and lengths that are on the CPU."""
+        """[N]. This method and those below need the labels and lengths to be on the CPU."""
         frames, utterances, _ = self.scores.shape
         counts = self.frame_counts
         return np.full(utterances, frames) if counts is None else counts.array()
@@ -83,8 +83,8 @@ class Batch:
         """[N]: a frame for each label, and one for the blank between each two equal neighbours."""
         utterances, labels = self.live_labels()
         is_repeat = (labels[1:] == labels[:-1]) & (utterances[1:] == utterances[:-1])
-        takers = np.concatenate([utterances, utterances[1:][is_repeat]])
-        return np.bincount(takers, minlength=self.scores.shape[1])
+        frames = np.concatenate([utterances, utterances[1:][is_repeat]])
+        return np.bincount(frames, minlength=self.scores.shape[1])
 
 
 def as_scores(value: Any, names: Names = NUMPY_NAMES) -> Array:
@@ -132,9 +132,7 @@ def make_batch(
     if label_counts is not None:
         label_counts = as_counts(label_counts, names.label_counts, shape, names)
     given = None
-    if type(labels) is np.ndarray and labels.dtype in _INTEGERS and labels.flags.carray:
-        labels = view_of(labels)
-    elif not isinstance(labels, View):
+    if not isinstance(labels, View):
         given, label_counts = _read_labels(labels, label_counts, shape, names)
         labels = view_of(_as_integers(given, names.labels))
     elif labels.dtype not in INTEGER_BYTES:
@@ -167,12 +165,8 @@ def unlabelled_batch(
 
 def as_counts(value: Any, name: str, shape: tuple[int, ...], names: Names) -> View:
     """One whole number for each utterance of [T, N, A] scores of this `shape`."""
-    if type(value) is np.ndarray and value.dtype in _INTEGERS and value.flags.carray:
-        value = view_of(value)  # the usual case, which needs no converting
     if isinstance(value, View):
         counts, given = value, None
-        if counts.shape == (shape[1],) and counts.dtype in INTEGER_BYTES:
-            return counts
         if counts.dtype not in INTEGER_BYTES:
             raise TypeError(f"{name} must hold integers, not {counts.dtype}")
     else:
@@ -224,7 +218,7 @@ def read_numbers(value: Any, name: str) -> Array:
 
 def _as_integers(array: Array, name: str) -> Array:
     if array.dtype in _INTEGERS:
-        return np.require(array, requirements=["C", "A"])
+        return array if array.flags.carray else array.copy()  # dense and aligned
     array = read_numbers(array, name)
     with np.errstate(invalid="ignore"):
         integers = array.astype(np.int64, order="C")
@@ -236,7 +230,8 @@ def _as_integers(array: Array, name: str) -> Array:
 def is_list_of_rows(labels: Any) -> bool:
     if not isinstance(labels, (list, tuple)) or not labels:
         return False
-    return hasattr(type(labels[0]), "__len__") and getattr(labels[0], "ndim", 1) > 0
+    axes = getattr(labels[0], "ndim", None)
+    return hasattr(type(labels[0]), "__len__") if axes is None else bool(axes > 0)
 
 
 def check_row(n: int, row: Any, names: Names) -> None:

@@ -37,7 +37,7 @@ class _Spare(threading.local):
     workspace = NO_WORKSPACE
 
     def take(self) -> Workspace:
-        """It is gone until `keep`, since a signal handler may start a call inside another."""
+        """Leaves none until `keep`, since a signal handler may start a call inside another."""
         workspace, self.workspace = self.workspace, NO_WORKSPACE
         return workspace
 

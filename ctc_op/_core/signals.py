@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from typing import Any
 
@@ -19,19 +18,9 @@ except MemoryError:  # a hardened system that allows no callbacks; calls then ru
     _POLL = ffi.NULL
 
 
-def _find_main_thread() -> None:
-    global _main_thread
-    _main_thread = threading.main_thread().ident
-
-
-_main_thread = threading.main_thread().ident
-if hasattr(os, "register_at_fork"):  # in a child, the thread that forked is the main one
-    os.register_at_fork(after_in_child=_find_main_thread)
-
-
 def poll() -> Any:
     """The `interrupted` of a `ctc_op_context`. Only the main thread runs handlers."""
-    return _POLL if threading.get_ident() == _main_thread else ffi.NULL
+    return _POLL if threading.get_ident() == threading.main_thread().ident else ffi.NULL
 
 
 def raised() -> BaseException:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ctc_op._core.arrays import BFLOAT16_BITS, Array, is_bfloat16
-from ctc_op._core.library import cast, ffi, from_buffer
+from ctc_op._core.library import ffi
 
 CPU, CUDA = "cpu", "cuda"
 # Of an array whose shape and dtype are known but whose values we cannot read, as while tracing.
@@ -67,7 +67,7 @@ class View:
 def address_of(array: Array) -> int:
     """Where the first element lies. The caller keeps the array alive."""
     if array.flags.c_contiguous:  # then the buffer protocol answers, in a third of the time
-        return int(cast(_ADDRESS, from_buffer(_BYTES, array)))
+        return int(ffi.cast(_ADDRESS, ffi.from_buffer(_BYTES, array)))
     return array.ctypes.data
 
 

@@ -58,10 +58,7 @@ def ctc_loss(
     """
     return _loss(
         "torch",
-        log_probs,
-        targets,
-        input_lengths,
-        target_lengths,
+        (log_probs, targets, input_lengths, target_lengths),
         blank=blank,
         reduction=reduction,
         zero_infinity=zero_infinity,
@@ -134,10 +131,9 @@ class WarpCTCLoss(torch.nn.Module):
 
     @torch.jit.unused
     def forward(self, acts: Tensor, labels: Any, act_lens: Any, label_lens: Any) -> Tensor:
-        transcripts = labels, act_lens, label_lens
-        total = _loss(
-            "warpctc", acts, *transcripts, blank=self.blank, reduction="sum", zero_infinity=True
-        ).unsqueeze(0)
+        inputs = acts, labels, act_lens, label_lens
+        total = _loss("warpctc", inputs, blank=self.blank, reduction="sum", zero_infinity=True)
+        total = total.unsqueeze(0)
         utterances = acts.shape[1] if acts.ndim == 3 else 1
         if not self.length_average:
             return total / max(utterances, 1) if self.size_average else total
@@ -148,10 +144,8 @@ class WarpCTCLoss(torch.nn.Module):
 
 
 @with_runtime_errors
-def _loss(
-    caller: str, scores: Tensor, labels: Any, frame_counts: Any, label_counts: Any, **given: Any
-) -> Tensor:
-    check_tensor(scores, NAMES[caller].scores)
-    inputs = scores, labels, frame_counts, label_counts
+def _loss(caller: str, inputs: tuple[Tensor, Any, Any, Any], **options: Any) -> Tensor:
+    """`inputs` are the scores, the labels, and their lengths."""
+    check_tensor(inputs[0], NAMES[caller].scores)
     route = _traced.loss if is_traced(*inputs) else _eager.loss
-    return route(Operands(*inputs, make_options(**given), caller))
+    return route(Operands(*inputs, make_options(**options), caller))

@@ -32,21 +32,13 @@ def forced_align(
 ) -> tuple[Tensor, Tensor]:
     """Each utterance's likeliest path, called as `torchaudio.functional.forced_align` is.
 
-    Args:
-        log_probs: [N, T, C], batch first, or [T, C] for one utterance.
-        targets: padded [N, S], concatenated, or a list of N sequences.
-        input_lengths: each utterance's frames. None is all of them.
-        target_lengths: each utterance's labels, likewise.
-        blank: the blank's class; -1 is the last.
+    `log_probs` is [N, T, C], batch first, or [T, C] for one utterance. The other arguments and the
+    errors are those of `ctc_loss`. An utterance with no valid path is a ValueError too.
 
     Returns:
         The path's class at each frame, int32 for int32 targets and otherwise int64; and that
         class's entry of `log_probs`. Both are [N, T], on the device of `log_probs`. Past an
         utterance's length they are the blank and 0.
-
-    Raises:
-        ValueError: a label, length or shape is wrong, or an utterance has no valid path.
-        TypeError: an argument has the wrong type. Both are RuntimeErrors too.
     """
     check_tensor(log_probs, "log_probs")
     options = make_options(blank=blank, from_logits=False, batch_first=True)

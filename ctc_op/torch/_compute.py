@@ -103,14 +103,15 @@ def second_derivative(direction: Tensor, weights: Tensor, operands: Operands) ->
 
 
 def rescaled(gradient: Tensor, weights: Tensor, place: str, options: Options) -> Tensor:
-    """A gradient from `compute` under further weights, in its own memory if that can be.
+    """A gradient from `compute` under further weights, in its own memory.
 
     A weight of 1, which is what `loss.backward()` gives, costs no pass over the gradient.
     """
+    gradient = gradient.data  # which has a version of its own, so that backward can run again
     if place == CPU and not weights.ndim and weights.item() == 1:
         return gradient
-    if place == ELSEWHERE or gradient.stride(-1) != 1:
-        return scaled(gradient, weights.detach(), options.batch_first)
+    if place == ELSEWHERE or gradient.stride(-1) != 1 or not gradient.numel():
+        return scaled(gradient, weights.detach(), options.batch_first, in_place=True)
     resources = _cuda.resources(gradient) if place == CUDA else _threads.resources()
     weights = weights.to(gradient).contiguous()
     with _cuda.device_of(gradient) if place == CUDA else _cuda.NO_GUARD:

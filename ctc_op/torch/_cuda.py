@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import math
 from typing import Any
 
 import torch
@@ -14,9 +15,9 @@ from ctc_op._core.call import Resources, check
 from ctc_op._core.diagnostics import warn_unusable
 from ctc_op._core.inputs import Batch
 from ctc_op._core.memory import NO_WORKSPACE, Workspace
-from ctc_op._core.views import CPU, CUDA, View
+from ctc_op._core.views import CPU, CUDA, INTEGER_BYTES, View
 from ctc_op.torch._offload import warn_if_unnormalized
-from ctc_op.torch._tensors import INTEGERS, address_of, moved, on_cpu, view_of
+from ctc_op.torch._tensors import INTEGERS, address_of, on_cpu, view_of
 
 _checked_classes: set[int] = set()
 NO_GUARD = contextlib.nullcontext()
@@ -61,28 +62,28 @@ def readable(value: Any, scores: Tensor) -> Any:
 
 
 def uploaded(batch: Batch, scores: Tensor) -> Batch:
-    """The whole batch on the device. What was on the CPU is checked first."""
-    parts = batch.labels, batch.frame_counts, batch.label_counts
-    if not any(view and view.device == CPU for view in parts):
+    """The whole batch on the device. What was on the CPU is checked, and goes in one copy."""
+    parts: list[Any] = [batch.labels, batch.frame_counts, batch.label_counts]
+    on_host = {i: view for i, view in enumerate(parts) if view and view.device == CPU}
+    if not on_host:
         return batch
     check(batch)
     if torch.cuda.is_current_stream_capturing():
         raise RuntimeError(
             "to capture the loss in a CUDA graph, keep labels and lengths on the GPU"
         )
-    labels, frame_counts, label_counts = (_upload(view, scores) for view in parts)
-    return Batch(batch.scores, labels, frame_counts, label_counts, batch.options, batch.names, None)
-
-
-def _upload(view: View | None, scores: Tensor) -> Any:
-    if view is None or view.device != CPU:
-        return view
     # Pinned, because the driver may wait for the stream before it copies from pageable memory.
-    pinned = torch.empty(
-        view.shape, dtype=getattr(torch, view.dtype), device="cpu", pin_memory=True
-    )
-    ctypes.memmove(address_of(pinned), view.address, pinned.nbytes)
-    return view_of(moved(pinned, scores), CUDA)
+    sizes = [math.prod(view.shape) for view in on_host.values()]
+    pinned = torch.empty(sum(sizes), dtype=torch.int64, device="cpu", pin_memory=True)
+    copy, offset = scores.new_empty(pinned.shape, dtype=torch.int64), 0
+    source, target = address_of(pinned), address_of(copy)
+    for (i, view), size in zip(on_host.items(), sizes, strict=True):
+        ctypes.memmove(source + offset, view.address, size * INTEGER_BYTES[view.dtype])
+        parts[i] = View(target + offset, view.shape, view.strides, view.dtype, CUDA, copy)
+        offset += 8 * size  # even for int32, so that the next part is aligned
+    copy.copy_(pinned, non_blocking=True)
+    labels, frame_counts, label_counts = parts
+    return Batch(batch.scores, labels, frame_counts, label_counts, batch.options, batch.names, None)
 
 
 def check_normalisation_once(scores: Tensor, batch: Batch) -> None:

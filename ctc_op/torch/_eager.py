@@ -53,8 +53,7 @@ class CTCLoss(torch.autograd.Function):
         else:
             if not claim_kept_gradient(ctx):
                 _, kept = compute(scores, batch_of(operands), True)
-            # `.data` has a version of its own, so backward can run again after it is edited.
-            gradient = rescaled(kept.data, adjoint, ctx.place, operands.options)
+            gradient = rescaled(kept, adjoint, ctx.place, operands.options)
         if gradient is None or torch.is_grad_enabled():  # then PyTorch must see how it is made
             spread = adjoint.expand(costs_shape(scores, operands.options.batch_first))
             weights = shares_of(spread, operands).to(adjoint.dtype)

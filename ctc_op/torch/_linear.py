@@ -14,10 +14,10 @@ import torch
 from torch import Tensor
 
 from ctc_op._core.inputs import Names, check_scores
-from ctc_op._core.options import NONE, Options, make_options
+from ctc_op._core.options import NONE, SUM, Options, make_options
 from ctc_op._core.views import shape_only
 from ctc_op.torch import _projection
-from ctc_op.torch._compute import batch_on_cpu
+from ctc_op.torch._compute import batch_on_cpu, place_of, rescaled
 from ctc_op.torch._derivatives import claim_kept_gradient, without_derivative
 from ctc_op.torch._internals import is_traced, may_have_tangents
 from ctc_op.torch._operands import Operands, as_tensors, check_tensor, with_runtime_errors
@@ -192,28 +192,22 @@ class _Loss(torch.autograd.Function):
         if not (is_scaled_after and claim_kept_gradient(ctx)):
             inputs = None if is_scaled_after else adjoint, wanted, *layer, *transcripts, *ctx.others
             _, *gradients = without_derivative(_NO_SECOND, _Loss.forward, *inputs)
-        if is_scaled_after:
-            gradients = [_scaled(gradient, adjoint) for gradient in gradients]
-        results = [
-            gradient.to(x.dtype) if is_wanted else None
-            for gradient, x, is_wanted in zip(gradients, layer, wanted, strict=True)
-        ]
+
+        def finished(gradient: Tensor, x: Tensor) -> Tensor:
+            if is_scaled_after and is_traced(gradient, adjoint):
+                gradient = scaled(gradient, adjoint, batch_first=False)
+            elif is_scaled_after:
+                rows, place = torch.atleast_2d(gradient), place_of(gradient)
+                gradient = rescaled(rows, adjoint, place, Options(reduction=SUM)).view(x.shape)
+            return gradient.to(x.dtype)
+
+        triples = zip(gradients, layer, wanted, strict=True)
+        results = [finished(g, x) if is_wanted else None for g, x, is_wanted in triples]
         return None, None, *results, None, None, None, None, None
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> NoReturn:
         raise NotImplementedError(_NO_FORWARD_MODE)
-
-
-def _scaled(gradient: Tensor, adjoint: Tensor) -> Tensor:
-    """In place, unless PyTorch is watching. Zeros stay zeros under any adjoint."""
-    if is_traced(gradient, adjoint):
-        return scaled(gradient, adjoint, batch_first=False)
-    gradient = gradient.data  # with a version of its own, so that backward can be run again
-    if adjoint.is_cpu and adjoint.isfinite():
-        return gradient if adjoint == 1 else gradient.mul_(adjoint)
-    is_zero = gradient == 0
-    return gradient.mul_(adjoint).masked_fill_(is_zero, 0)
 
 
 _operator: Any = torch.library.custom_op(

@@ -113,14 +113,15 @@ def as_tensor(value: Any, name: str) -> Tensor:
         return value
     if holds_tensors(value):
         return _stacked([as_tensor(item, name) for item in value])
-    if torch.compiler.is_compiling():
-        if isinstance(value, np.ndarray):
-            return torch.as_tensor(value.copy())
-        # The compiler keeps these numbers symbolic. Under as_tensor it would compile for each list.
-        items = value if isinstance(value, (list, tuple, range)) else [value]
-        if all(isinstance(item, int) for item in items):
-            return torch.tensor(value, device="cpu")
-    return torch.from_numpy(inputs.read_numbers(value, name).copy())
+    if not torch.compiler.is_compiling():  # NumPy reads more forms than PyTorch does
+        return torch.from_numpy(inputs.read_numbers(value, name).copy())
+    if not isinstance(value, (list, tuple, range, int, float)):
+        return torch.as_tensor(value.copy())
+    # The compiler keeps these numbers symbolic. Under as_tensor it would compile for each list.
+    tensor = torch.tensor(value, device="cpu")
+    if tensor.is_floating_point():  # float32 might round a fraction to a whole number
+        tensor = torch.tensor(value, dtype=torch.float64, device="cpu")
+    return tensor
 
 
 def padded(labels: Tensor, extra: int) -> Tensor:

@@ -47,11 +47,7 @@ def new_gradients(layer: Layer, wanted: Sequence[bool]) -> list[Tensor | None]:
 
 
 def costs_and_gradients(
-    layer: Layer,
-    batch: Batch,
-    dtype: torch.dtype,
-    weights: Tensor,
-    wanted: Sequence[bool],
+    layer: Layer, batch: Batch, dtype: torch.dtype, weights: Tensor, wanted: Sequence[bool]
 ) -> tuple[Tensor, list[Tensor | None]]:
     """The [N] costs, inf where there is no path, and the wanted gradients of `costs @ weights`.
 
@@ -172,7 +168,7 @@ class _Sweep:
         return own, peaks, others
 
     def _new_block(self, frames: int) -> Tensor | None:
-        """Memory to use again and again. Only the CPU's allocator does not see to that itself."""
+        """Memory for every block's logits. Other devices' allocators reuse memory themselves."""
         if not self.hidden.is_cpu:
             return None
         memory = self.weight.new_empty((frames, len(self.weight)))
@@ -193,7 +189,7 @@ class _Sweep:
         classes: Tensor,
         is_padding: Tensor,
     ) -> None:
-        """Add what comes of the own classes' [N, T, K] `gradient`."""
+        """Carry the own classes' [N, T, K] `gradient` back to the layer's gradients."""
         if to_hidden is not None:
             to_hidden += (gradient @ self.weight[classes].to(self.wide)).masked_fill_(is_padding, 0)
         if self.to_weight is not None:

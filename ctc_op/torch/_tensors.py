@@ -23,10 +23,10 @@ def has_memory(tensor: Tensor) -> bool:
     Those of a wrapper subclass or of the zeros that `sgn` gives as its adjoint do not, for example.
     """
     try:
-        is_stored = tensor.untyped_storage().data_ptr() or not (tensor.numel() or tensor.is_meta)
+        storage = tensor.data_ptr() - tensor.storage_offset() * tensor.element_size()
     except RuntimeError:
         return False
-    return bool(is_stored) and not tensor.is_neg()
+    return (storage > 0 or not (tensor.numel() or tensor.is_meta)) and not tensor.is_neg()
 
 
 def address_of(tensor: Tensor | None) -> int:
@@ -97,11 +97,12 @@ def new_gradient(scores: Tensor) -> Tensor:
     return torch.empty_like(scores, memory_format=torch.contiguous_format)
 
 
-def scaled(gradient: Tensor, weights: Tensor, batch_first: bool) -> Tensor:
-    """A new gradient with each utterance weighted. Zeros stay zeros under any weight."""
+def scaled(gradient: Tensor, weights: Tensor, batch_first: bool, in_place: bool = False) -> Tensor:
+    """The gradient with each utterance weighted. Zeros stay zeros under any weight."""
     if weights.ndim:
         weights = weights[:, None, None] if batch_first else weights[:, None]
-    return torch.where(gradient == 0, gradient, gradient * weights)
+    is_zero = gradient == 0
+    return (gradient.mul_(weights) if in_place else gradient * weights).masked_fill_(is_zero, 0)
 
 
 def moved(tensor: Tensor, beside: Tensor) -> Tensor:

@@ -54,6 +54,9 @@ FORMS = {
     "ragged tensors": lambda y, t, n: ([y[0], y[1, :3], y[2, :1], y[3, :4]], t, None),
     "ragged lists": lambda y, t, n: ([[1, 2, 2], [3], [], [4, 5]], t, None),
     "NumPy": lambda y, t, n: (y.numpy(), t.numpy(), n.numpy()),
+    "lists of NumPy's rows and scalars": lambda y, t, n: (list(y.numpy()), list(t.numpy()), n),
+    "lists of floats": lambda y, t, n: (y.double().tolist(), t.double().tolist(), n),
+    "a column as a list": lambda y, t, n: (y, t[:, None].tolist(), n),
 }
 
 
