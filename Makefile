@@ -46,6 +46,9 @@ bench: build .venv/.group-bench  ## Time ctc-op against PyTorch, optax and warp-
 	$(BIN)/python -m benchmarks.variations $(ARGS)
 	$(BIN)/python -m benchmarks.alignment $(ARGS)
 	$(BIN)/python -m benchmarks.text_alignment $(ARGS)
+	$(BIN)/python -m benchmarks.long_alignment $(BASELINE) $(ARGS)
+	$(BIN)/python -m benchmarks.recordings
+	$(BIN)/python -m benchmarks.scaling $(ARGS)
 	$(BIN)/python -m benchmarks.linear $(ARGS)
 	$(MAKE) .venv/.group-decoders
 	$(BIN)/python -m benchmarks.decoding $(ARGS)

@@ -25,7 +25,7 @@ ALLOWED = {
     "_released": {"alignment", "decoding", "text"},
     "_warnings": set(),
     "alignment": {"_core", "_pairing", "_warnings", "text"},
-    "decoding": {"_core", "_pairing", "_warnings", "text", "greenery", "interegular"},
+    "decoding": {"_core", "_pairing", "_warnings", "text", "interegular"},
     "functional": {"_core"},
     "graph": set(),
     "installation": {"__init__", "_core", "graph", "reference", "transformers"},
