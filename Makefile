@@ -39,8 +39,10 @@ test-floors: build  ## Test the drop-ins on the oldest versions; needs OLDEST_PY
 	$(FLOORS) -m pytest tests/torch tests/jax tests/released tests/core \
 	  tests/test_paddle.py tests/test_drop_in_contract.py tests/test_contract.py $(ARGS)
 
-bench: build .venv/.group-bench  ## Time ctc-op against PyTorch, optax and warp-ctc
-	$(BIN)/python -m benchmarks.peers $(ARGS)
+bench: build .venv/.group-bench  ## Measure every figure of docs/performance.md
+	$(BIN)/python -m benchmarks.peers --chart build/speed.png $(ARGS)
+	$(BIN)/python -m benchmarks.peers --off-list $(ARGS)
+	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.overhead $(ARGS)
 	$(BIN)/python -m benchmarks.baseline $(BASELINE) $(ARGS)
 	$(BIN)/python -m benchmarks.variations $(ARGS)
