@@ -12,7 +12,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from threading import Thread
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ from ctc_op._core.probabilities import are_probabilities
 from ctc_op._warnings import warn
 from ctc_op.decoding import BeamDecoder, Hypothesis, LanguageModel
 from ctc_op.decoding.settings import as_number, as_weight
+from ctc_op.decoding.threads import map_on_threads
 from ctc_op.text.spelling import Speller
 from ctc_op.text.vocabulary import SENTENCEPIECE, WORDPIECE, Vocabulary, VocabularyLike
 
@@ -299,29 +299,7 @@ def _beams(
 
 
 def _on_threads(decode: Callable[[Any], Any], utterances: Iterable[Any]) -> list[Any]:
-    """Not on a ThreadPoolExecutor, whose global lock would hang a call from a signal handler."""
-    tasks = list(enumerate(utterances))
-    pending = iter(tasks)  # shared, so clearing the list stops every thread
-    results: list[Any] = [None] * len(tasks)
-
-    def work() -> None:
-        for n, logits in pending:
-            try:
-                results[n] = decode(logits)
-            except Exception as error:
-                results[n] = error
-                tasks.clear()
-
-    count = min(lib.ctc_op_default_threads(), len(tasks))
-    threads = [Thread(target=work, daemon=True) for _ in range(count - 1)]
-    try:
-        for thread in threads:
-            thread.start()
-        work()
-    finally:
-        tasks.clear()
-    for thread in threads:
-        thread.join()
+    results = map_on_threads(decode, utterances, lib.ctc_op_default_threads(), caller_works=True)
     for n, result in enumerate(results):
         if isinstance(result, ValueError):
             raise ValueError(f"logits_list[{n}]: {result}".replace("logits: utterance 0", "it"))

@@ -19,12 +19,13 @@ ALLOWED = {
     "__init__": {"_core", "_released", "alignment", "decoding", "functional", "op", "reference"}
     | {"text", "transformers", "warpctc"},
     "__main__": {"_cli"},
+    "_cached": set(),
     "_cli": {"__init__", "installation", "plot", "speech", "matplotlib", "transformers*"},
     "_core": {"_warnings", "_cffi_backend"},
     "_pairing": {"_core", "text"},
     "_released": {"alignment", "decoding", "text"},
     "_warnings": set(),
-    "alignment": {"_core", "_pairing", "_warnings", "text"},
+    "alignment": {"_cached", "_core", "_pairing", "_warnings", "text"},
     "decoding": {"_core", "_pairing", "_warnings", "text", "interegular"},
     "functional": {"_core"},
     "graph": set(),
@@ -37,7 +38,7 @@ ALLOWED = {
     "reference": set(),
     "speech": {"_core", "_warnings", "alignment", "decoding", "text"}
     | {"av", "charset_normalizer", "srt", "torch*", "tqdm", "transformers*", "webvtt"},
-    "text": {"_warnings"},
+    "text": {"_cached", "_warnings"},
     "torch": {"_core", "_warnings", "torch*"},
     "transformers": {"_core", "graph", "op", "pycuda"},
     "warpctc": {"_core"},

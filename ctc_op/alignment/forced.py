@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctc_op._cached import cached_property
 from ctc_op._core import paths
 from ctc_op._core.arrays import Array, ManyUtterances, OneUtterance
 from ctc_op._core.call import with_threads
@@ -53,7 +53,7 @@ class Alignment:
         """The log-probability of the path's class at each frame. They sum to `score`."""
         return self._log_probabilities  # Pickles of the first release hold it under this name.
 
-    @functools.cached_property
+    @cached_property
     def spans(self) -> list[Span]:
         """A span for each label, in order."""
         starts, ends = label_runs(self.path, self._blank)

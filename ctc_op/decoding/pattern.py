@@ -10,9 +10,9 @@ from __future__ import annotations
 import re
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from ctc_op.decoding.threads import map_on_threads
 from ctc_op.text.vocabulary import Vocabulary
 
 MOST_STATES, _MOST_SECONDS = 1000, 2
@@ -58,7 +58,9 @@ def automaton_of(pattern: str | re.Pattern[str], vocabulary: Vocabulary) -> tupl
     is_spaced_out = not vocabulary.separator and all(len(token) < 2 for token in tokens)
     word = letter if is_spaced_out else f"{letter}+"
     texts = "".join(map(rewritten, parts)), f"({word}({space}{word})*)?"
-    fsm = ThreadPoolExecutor(1).submit(_intersect, *texts).result()  # Ctrl-C need not wait for it.
+    [fsm] = map_on_threads(_intersect, [texts], threads=1, caller_works=False)
+    if isinstance(fsm, Exception):
+        raise fsm
     if not fsm.finals:
         lacking = [text for text in atoms if not any(text in key for key in symbols)]
         between = "words" if vocabulary.separator else "tokens, with separator=''"
@@ -109,8 +111,8 @@ def _runs(vocabulary: Vocabulary, atoms: list[re.Pattern[str]]) -> tuple[list[in
     return sorted(cuts), [chr(point) if is_written(point) else "" for point in sorted(cuts)]
 
 
-def _intersect(first: str, second: str) -> Any:
-    """Needs a thread of its own, whose profile function it takes over."""
+def _intersect(patterns: tuple[str, str]) -> Any:
+    """The automaton of what both match. It takes over its thread's profile function."""
     try:
         import interegular
     except ImportError as error:
@@ -123,7 +125,8 @@ def _intersect(first: str, second: str) -> Any:
             raise ValueError(_TOO_LARGE)
 
     sys.setprofile(stop_if_late)
-    fsm = interegular.parse_pattern(first).to_fsm() & interegular.parse_pattern(second).to_fsm()
+    first, second = (interegular.parse_pattern(pattern).to_fsm() for pattern in patterns)
+    fsm = first & second
     sys.setprofile(None)
     if len(fsm.states) > MOST_STATES:
         raise ValueError(_TOO_LARGE)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Iterable
@@ -31,7 +30,7 @@ class Axis:
 class Axes(tuple[Axis, ...]):
     """Distinct axes in order. `|`, `&` and `-` work as on sets and keep the left side's order."""
 
-    @functools.cached_property
+    @property
     def lengths(self) -> tuple[int, ...]:
         return tuple(axis.length for axis in self)
 

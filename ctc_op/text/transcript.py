@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import functools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from ctc_op._cached import cached_property
 from ctc_op._warnings import warn
 from ctc_op.text import subtitles, tables
 from ctc_op.text.cues import hold, make_cues
@@ -48,7 +48,7 @@ class TextAlignment:
     line_confidences: Sequence[float] = field(default=(), compare=False)
     audio: str | None = field(default=None, compare=False)
 
-    @functools.cached_property
+    @cached_property
     def lines(self) -> list[TextLine]:
         """Each line of the text that is not empty, with its times and confidence."""
         lines: list[TextLine] = []

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from numbers import Integral
 from typing import Any, TypeAlias
 
+from ctc_op._cached import cached_property
 from ctc_op._warnings import warn
 from ctc_op.text.letters import is_unspaced, without_optional_marks
 
@@ -164,7 +164,7 @@ class Vocabulary:
             warn(f"no token is named as a blank is, so {first!r} is taken for it: pass blank=")
         return 0
 
-    @functools.cached_property
+    @cached_property
     def subword_mark(self) -> str | None:
         """The mark that over a tenth of the tokens start with, if there is one."""
         counts = {
@@ -195,12 +195,12 @@ class Vocabulary:
             warn("the vocabulary has both '|' and ' ', and '|' divides its words: pass separator=")
         return self._usual_separator() or "|"
 
-    @functools.cached_property
+    @cached_property
     def is_unspaced(self) -> bool:
         """Whether most tokens are of a script that is written without spaces."""
         return sum(is_unspaced(token[-1]) for token in self._plain) > len(self._plain) / 2
 
-    @functools.cached_property
+    @cached_property
     def _is_byte_level(self) -> bool:
         """Whether its characters stand for bytes: then some are a character's later bytes."""
         characters = set("".join(self._plain))

@@ -112,7 +112,7 @@ void Search::extend_reserved(Frame frame, size_t old_size) {
 
 double Search::loan_factor(const Prefix& prefix) {
   if (!decoder_.hotwords) return 1;
-  return step_factors_[whole_steps(-scorer_.loan(prefix.state) * steps_per_nat)];
+  return factor_of(whole_steps(-scorer_.loan(prefix.state) * steps_per_nat));
 }
 
 void Search::choose_reserved() {

@@ -10,23 +10,20 @@ constexpr size_t frames_between_recombinations = 8, least_garbage = 4096;
 
 }  // namespace
 
-const double* Search::step_factors() {
-  static const auto table = [] {
-    std::array<double, 2 * most_steps + 1> factors{};
-    for (size_t i = 0; i < factors.size(); ++i) {
-      factors[i] = std::exp((static_cast<double>(i) - most_steps) / steps_per_nat);
-    }
-    return factors;
-  }();
-  return &table[most_steps];
-}
+// Made on loading. A function's static has a lock, which a fork could copy while it is held.
+const Search::Factors Search::factors_ = [] {
+  Factors factors{};
+  for (size_t i = 0; i < factors.size(); ++i) {
+    factors[i] = std::exp((static_cast<double>(i) - most_steps) / steps_per_nat);
+  }
+  return factors;
+}();
 
 Search::Search(const Decoder& decoder, Frames& frames)
     : decoder_(decoder),
       frames_(frames),
       width_(static_cast<size_t>(decoder.options.beam_width)),
       has_reserve_(decoder.is_constrained() || decoder.hotwords),
-      step_factors_(step_factors()),
       scorer_(decoder),
       garbage_limit_(least_garbage),
       floor_(width_, std::exp(-std::min(decoder.options.beam_threshold, widest_threshold))) {

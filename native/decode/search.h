@@ -86,7 +86,11 @@ class Search {
     Text::Place end;
   };
 
-  static const double* step_factors();
+  using Factors = std::array<double, 2 * most_steps + 1>;
+  static const Factors factors_;
+  static double factor_of(int64_t steps) {
+    return factors_[static_cast<size_t>(steps + most_steps)];
+  }
   static int64_t whole_steps(double steps) {
     return static_cast<int64_t>(std::clamp<double>(steps, -most_steps, most_steps));
   }
@@ -118,7 +122,6 @@ class Search {
   Frames& frames_;
   const size_t width_;
   const bool has_reserve_;
-  const double* const step_factors_;
   Scorer scorer_;
   PrefixTree tree_;
   std::vector<Prefix> beam_;  // the best is first; empty once the constraints allow nothing
@@ -158,7 +161,7 @@ inline Search::Extension Search::extension_of(Prefix& parent, int32_t label) {
   scorer_.append(next.state, piece);
   const double outlook = scorer_.outlook(next.state);
   next.steps = whole_steps(outlook * steps_per_nat - static_cast<double>(parent.guide));
-  next.factor = outlook == forbidden ? 0 : step_factors_[next.steps];
+  next.factor = outlook == forbidden ? 0 : factor_of(next.steps);
   return next;
 }
 

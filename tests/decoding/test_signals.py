@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import queue
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 from ctc_op import BeamDecoder, LanguageModel
 from ctc_op._core import signals
 from tests.decoding.models import write
+from tests.programs import require, run_python
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timer signals and fork"),
@@ -154,3 +157,51 @@ def test_a_child_is_refused_a_stream_that_another_thread_was_feeding(noise):
     may_go_on.set()
     thread.join()
     assert (status, busy.frames) == (0, 9)
+
+
+def test_a_child_can_make_a_decoder_whichever_function_another_threads_is_in():
+    stops, seen, statuses = queue.SimpleQueue(), set(), {}
+
+    def make():
+        decoder = BeamDecoder(["_", "▁A", "▁B", "C"], hotwords=["AC"], lexicon=["AC", "B"])
+        decoder.decode(np.eye(4))[0].timed(0.02).lines  # noqa: B018
+
+    def stop_in_each_function(frame, event, _):
+        is_ours = frame.f_globals.get("__name__", "").startswith("ctc_op.")
+        if event == "call" and is_ours and frame.f_code not in seen:
+            seen.add(frame.f_code)
+            stops.put((frame.f_code.co_name, may_go_on := threading.Event()))
+            may_go_on.wait()
+
+    def make_with_stops():
+        sys.setprofile(stop_in_each_function)
+        try:
+            make()
+        finally:
+            stops.put(None)
+
+    threading.Thread(target=make_with_stops, daemon=True).start()
+    for name, may_go_on in iter(stops.get, None):
+        statuses[name] = status_of_fork(make)
+        assert statuses[name] == 0, name
+        may_go_on.set()
+    assert {"subword_mark", "lines"} <= statuses.keys()
+
+
+def test_a_handler_can_make_a_pattern_while_another_is_made():
+    require("interegular")
+    program = """
+import signal, ctc_op
+made = []
+
+def handler(*_):
+    made.append(ctc_op.BeamDecoder("_|A", pattern="A+"))
+    signal.setitimer(signal.ITIMER_REAL, 0.0005 if len(made) < 30 else 0)
+
+signal.signal(signal.SIGALRM, handler)
+handler()
+while len(made) < 30:
+    ctc_op.BeamDecoder("_|A", pattern="A")
+print(len(made))
+"""
+    assert run_python(program, timeout=60).split() == ["30"]
