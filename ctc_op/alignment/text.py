@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import bisect
 import itertools
+from collections.abc import Iterator
+from operator import attrgetter, itemgetter
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -79,7 +81,7 @@ def align_text(
 
     # A speaker's label or a direction would take its neighbours' speech, so it is left out at
     # first. It comes back if the model clearly heard it where they leave room.
-    left_out = _asides(text, typed, every_item)
+    left_out = list(_asides(text, typed, every_item))
     items = _without(every_item, left_out, is_near)
     lattice = _place(items, search, heard, blank, all_spoken)
     unheard = [span for span in left_out if not _is_heard(span, every_item, heard, len(scores))]
@@ -118,13 +120,14 @@ def _place(items: list[Item], search: Search, heard: Heard, blank: int, is_force
     return lattice
 
 
-def _asides(text: str, typed: list[tuple[int, str]], items: list[Item]) -> list[range]:
-    """Which items each speaker's label or direction has."""
-
-    def first_from(offset: int) -> int:
-        return bisect.bisect_left(items, offset, key=lambda item: typed[item.word][0])
-
-    return [range(first_from(start), first_from(end)) for start, end in asides(text)]
+def _asides(text: str, typed: list[tuple[int, str]], items: list[Item]) -> Iterator[range]:
+    """Which items each speaker's label or direction has. A part of a word, as in a[i], is none."""
+    for start, end in asides(text):
+        words = [bisect.bisect(typed, at, key=itemgetter(0)) - 1 for at in (start, end - 1)]
+        (offset, _), (last_offset, last_word) = typed[words[0]], typed[words[1]]
+        if not any(map(str.isalnum, text[offset:start] + last_word[end - last_offset :])):
+            first = bisect.bisect_left(items, words[0], key=attrgetter("word"))
+            yield range(first, bisect.bisect(items, words[1], key=attrgetter("word")))
 
 
 def _without(items: list[Item], spans: list[range], among: Array | bool = True) -> list[Item]:

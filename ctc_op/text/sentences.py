@@ -11,16 +11,23 @@ _NO_STOP = re.compile(rf"\W*(?:{_TITLES}|(?:\w\.)*[^\W\dI])\.\s*", re.IGNORECASE
 _ABBREVIATION = re.compile(
     rf"(?i:{_TITLES}|etc)|k[gm]|[cm]m|[IVX]{{2,}}|(?![AEIOUY])[A-Z](?:(?![aeiouy])[a-z])+"
 )
-# Up to three words and a colon at the start of a line. Prose has lower case after its first word.
-_CAPITAL, _NAME = r"[A-Z\u00c0-\u00de\u0391-\u03a9\u0400-\u042f]", r"[\w.'-]{0,20}"
-_SPEAKER = rf"^[^\w\n\[]{{0,8}}[^\W\d_]{_NAME}(?: (?:#?\d+|{_CAPITAL}{_NAME})){{0,2}}:(?!\S)"
-_DIRECTION = r"(?<!\S)[^\w\s]{0,4}\[[^\[\]]{1,200}\](?!\w)"
-_ASIDE = re.compile(f"{_SPEAKER}|{_DIRECTION}", re.MULTILINE)
+_DIRECTION = r"(?:[\[\u3010][^\[\]\u3010\u3011]{1,200}[\]\u3011])+"
+# A speaker's label begins a line. It is up to three words and a colon, as in "Dr. Brown (on TV):",
+# or in Chinese and Japanese a few characters and a wide colon. \w would not match a name's marks.
+_NAME = r"[^\s:,;!?()\[\]]{1,20}"
+_SPEAKER = re.compile(
+    rf"(?m)^(?:{_DIRECTION})?[^\w\n\[]{{0,8}}(?=[^\W\d_])(?P<label>\w{{1,6}}\uff1a|"
+    rf"{_NAME}(?P<later_words>(?: {_NAME}){{0,2}})(?: \([^()\n]{{1,30}}\))?[ \xa0]?:(?!\S))"
+)
 
 
 def asides(text: str) -> Iterator[tuple[int, int]]:
     """The start and end of each speaker's label, such as "SPEAKER 2:", and each [direction]."""
-    return (match.span() for match in _ASIDE.finditer(text.replace("\r", "\n")))
+    for match in _SPEAKER.finditer(text.replace("\r", "\n")):
+        later_words = (match["later_words"] or "").split()  # In prose they are in lower case.
+        if all(word[0].isupper() or word.lstrip("#").isdigit() for word in later_words):
+            yield match.span("label")
+    yield from (match.span() for match in re.finditer(_DIRECTION, text))
 
 
 def is_abbreviation(word: str) -> bool:

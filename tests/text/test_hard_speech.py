@@ -67,7 +67,11 @@ def test_all_spoken_reports_the_words_for_which_there_are_no_frames():
 @pytest.mark.parametrize("all_spoken", [False, True])
 @pytest.mark.parametrize(
     "aside",
-    ["AL:", "SPEAKER 2:", "Dr. Brown:", "- O'NEIL:", "[door 7 slams]", "[music]\r\nAL:", "ИВАН:"],
+    [
+        *["AL:", "SPEAKER 2:", "Dr. Brown:", "- O'NEIL:", "O\u2019NEIL:", "MAN (on TV):", "AL :"],
+        *["ИВАН:", "Jan Šimek:", "JOSE\u0301:", "राम:", "वक्ता 2:"],
+        *["[door 7 slams]", "[music]\r\nAL:", "[00:01] AL:", "([sighs][coughs])"],
+    ],
 )
 def test_labels_and_directions_take_no_speech_and_are_not_unspoken(aside, all_spoken):
     text, spoken = f"We were 7\n{aside} 9 came later", "WE|WERE|SEVEN|____NINE|CAME|LATER"
@@ -80,6 +84,20 @@ def test_labels_and_directions_take_no_speech_and_are_not_unspoken(aside, all_sp
 @pytest.mark.parametrize("text", ["Listen: good day", "[Listen] good day", "Listen [good day]"])
 def test_what_only_looks_like_a_label_or_a_direction_is_spoken_if_it_is_heard(text):
     assert heard("LISTEN|GOOD|DAY", text) == (["LISTEN", "GOOD", "DAY"], [])
+
+
+@pytest.mark.parametrize("text", ["Nobody said this: good day", "Nobody[sic] good day"])
+def test_prose_and_parts_of_words_are_not_labels_or_directions(text):
+    found = align_text(said("GOOD|DAY"), text, LETTERS)
+    assert [word.text for word in found.unspoken] == text.split()[:-2]
+
+
+def test_labels_and_directions_need_no_spaces_in_a_script_that_has_none():
+    vocabulary, text = ["<pad>", *"你好再见他说"], "小明\uff1a你好[音乐]再见【笑】\n他说\uff1a好"
+    logits = 12 * np.eye(7)[[1, 2, 0, 0, 3, 4, 0, 0, 5, 6, 2]]
+    found = align_text(logits, text, vocabulary, separator="")
+    assert "".join(word.text for word in found.words if word.end) == "你好再见他说好"
+    assert (found.unspoken, found.untranscribed) == ([], [])
 
 
 def test_a_label_is_not_pulled_into_a_song(align):
