@@ -10,6 +10,7 @@ from ctc_op._core.inputs import Batch, unlabelled_batch
 from ctc_op._core.options import make_options
 from ctc_op._core.probabilities import first_utterance, warn_of_probabilities
 from ctc_op._core.views import view_of
+from ctc_op._warnings import warn
 from ctc_op.text.vocabulary import Vocabulary
 
 _SAMPLE = 200  # frames
@@ -27,19 +28,22 @@ def batch_for(
     options = make_options(blank=blank, batch_first=batch_first, from_logits=from_logits)
     batch = unlabelled_batch(view_of(scores), input_lengths, options)
     warn_of_probabilities(scores, batch_first)
-    if vocabulary.blank is None and 0 < blank == len(vocabulary) and scores.size:
-        frames = batch.all_frame_counts()[0]
-        _refuse_blank_first(first_utterance(scores, batch_first)[:_SAMPLE][:frames])
+    if scores.size and (rival := vocabulary.rival_blank(scores.shape[-1])) is not None:
+        frames = min(_SAMPLE, batch.all_frame_counts()[0])
+        _check_blank(as_numbers(first_utterance(scores, batch_first)[:frames]), blank, rival)
     return batch
 
 
-def _refuse_blank_first(scores: Array) -> None:
-    """A list that lacks the blank may lack it at the front, and then every token is one off."""
+def _check_blank(scores: Array, blank: int, rival: int) -> None:
+    """Object if the rival wins a good share of the frames, as a blank does, and the blank few."""
     classes = scores.shape[1]
-    wins = np.bincount(as_numbers(scores).argmax(axis=1), minlength=classes)
-    if wins[0] >= max(2, len(scores) / 4) and wins[0] > 10 * wins[-1]:
+    wins = np.bincount(scores.argmax(axis=1), minlength=max(classes, rival + 1))
+    if wins[rival] < max(2, len(scores) / 4) or wins[rival] <= 10 * wins[blank]:
+        return
+    if rival == 0:  # Then every token is one off.
         raise ValueError(
             f"vocabulary has {classes - 1} tokens, but the scores have {classes} classes, and "
             "class 0 looks like the blank. If it is, put a token for it first. If the blank is "
             "the last class, pass blank=-1"
         )
+    warn(f"class {blank} is taken for the blank, but the scores suggest passing blank={rival}")

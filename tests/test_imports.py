@@ -22,7 +22,7 @@ ALLOWED = {
     "_cached": set(),
     "_cli": {"__init__", "installation", "plot", "speech", "matplotlib", "transformers*"},
     "_core": {"_warnings", "_cffi_backend"},
-    "_pairing": {"_core", "text"},
+    "_pairing": {"_core", "_warnings", "text"},
     "_released": {"alignment", "decoding", "text"},
     "_warnings": set(),
     "alignment": {"_cached", "_core", "_pairing", "_warnings", "text"},

@@ -17,8 +17,9 @@ SENTENCEPIECE, BYTE_LEVEL, WORDPIECE = "▁", "Ġ", "##"
 _SEPARATORS = ("|", " ", "<space>", SENTENCEPIECE, BYTE_LEVEL, WORDPIECE)
 
 # The names of a blank, surest first. Padding is the blank wherever nothing else is.
-_BLANK_NAMES = (r"(?i)[<\[](?:(?:ctc[-_]?)?bla?n?k|eps(?:ilon)?)[>\]]", r"(?i)|[<\[]pad[>\]]")
+_BLANK_NAMES = (r"[<\[](?:ctc[-_]?)?bla?n?k[>\]]", r"[<\[]eps(?:ilon)?[>\]]", r"|[<\[]pad[>\]]")
 _STAND_INS = set("_-*^~#∅εϵ")  # for a blank, in a string of letters
+_FAIRSEQ = ("<s>", "<pad>")  # Its first tokens. Its own models take <s> for the blank.
 _MARKER, _BYTE = re.compile(r"<.+>|\[.+\]"), re.compile(r"<0x([0-9A-Fa-f]{2})>")
 
 # Byte-level BPE writes a visible byte as its Latin-1 character, and the others from U+0100 on.
@@ -138,16 +139,25 @@ class Vocabulary:
         blank = 0 if self.blank is None else len(self) - 1
         return blank if self.tokens and self.tokens[blank] in _STAND_INS else None
 
+    def rival_blank(self, classes: int) -> int | None:
+        """A class that only the scores can rule out as the blank, in place of `blank_of`'s."""
+        blank = self.blank_of(classes)
+        if self.blank is None and 0 < blank == len(self):
+            return 0  # A list that lacks the blank may lack it at the front.
+        return 1 if self.blank is None and blank == 0 and self.tokens[:2] == _FAIRSEQ else None
+
     def _find_blank(self, classes: int) -> int:
         """Class 0 wherever that can be right, with a warning if another class is as likely."""
         tokens, last = self.tokens[:classes], classes - 1
         first = tokens[0] if tokens else None
-        named = [[c for c, t in enumerate(tokens) if _is_named(name, t)] for name in _BLANK_NAMES]
-        others = named[0] or named[1]
-        if first is None or 0 in others or tokens[:2] == ("<s>", "<pad>"):  # The last is fairseq's.
+        blanks, epsilons, pads = (_classes_named(name, tokens) for name in _BLANK_NAMES)
+        others = blanks or epsilons or pads
+        if first is None or 0 in others or 0 in epsilons or first.lower() == "blank":  # PaddleOCR's
             return 0
-        may_be_first = first in _STAND_INS or _is_marker(first) or first == ""
-        if len(tokens) == last and not named[0] and last - 1 not in others:  # NeMo, and most OCR
+        if tokens[:2] == _FAIRSEQ and not blanks:
+            return 0
+        may_be_first = not blanks and (first in _STAND_INS or _is_marker(first) or first == "")
+        if len(tokens) == last and not (blanks or epsilons) and last - 1 not in pads:  # NeMo, OCR
             return 0 if may_be_first and self._names_its_classes and "unk" not in first else last
         if not others and not may_be_first:
             others = [c for c, t in enumerate(tokens) if t is None or (c, t) == (last, "_")]
@@ -229,8 +239,9 @@ def _is_marker(token: str) -> bool:
     return token[:1] in "<[" and bool(_MARKER.fullmatch(token)) and not _BYTE.fullmatch(token)
 
 
-def _is_named(name: str, token: str | None) -> bool:
-    return token is not None and re.fullmatch(name, token) is not None
+def _classes_named(name: str, tokens: Sequence[str | None]) -> list[int]:
+    matches = re.compile(name, re.IGNORECASE).fullmatch
+    return [c for c, token in enumerate(tokens) if token is not None and matches(token)]
 
 
 def _tokens(vocabulary: Any) -> tuple[str | None, ...]:

@@ -116,6 +116,11 @@ def test_every_function_takes_what_get_vocab_gives(tokens, separator):
         ("<unk> ▁a ▁b c d", 6, 5),
         ("<unk> <pad> ▁a ▁b c", 6, 5),
         ("<blank> <unk> ▁a ▁b <sos/eos>", 5, 0),
+        ("<s> <pad> </s> <unk> a <ctc_blank>", 6, 5),
+        ("<pad> <unk> ▁a b <blk>", 5, 4),
+        ("- a b | <blank>", 5, 4),
+        ("<eps> <blk> a b", 4, 0),
+        ("blank a b | _", 5, 0),
         ("a b c | _", 5, 4),
         ("a b c |", 5, 4),
     ],
@@ -133,6 +138,17 @@ def test_a_blank_that_is_in_doubt_is_asked_for():
         assert Vocabulary("abc").blank_of(3) == 0
     with pytest.raises(ValueError, match="class 0 looks like the blank"):
         ctc_op.align_text(9 * np.eye(3)[[0, 1, 0, 0, 0]], "a", "ab")
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_scores_show_when_fairseq_s_padding_is_the_blank():
+    tokens, logits = ["<s>", "<pad>", "|", "a"], 9 * np.eye(4)[[1, 3, 1, 1]]
+    with pytest.warns(UserWarning, match="blank=1"):
+        ctc_op.align_text(logits, "a", tokens)
+    with pytest.warns(UserWarning, match="blank=1"):
+        ctc_op.BeamDecoder(tokens).decode(logits)
+    assert ctc_op.BeamDecoder(tokens, blank=1).decode(logits)[0].text == "a"
+    assert ctc_op.BeamDecoder(tokens).decode(logits[:, [1, 0, 2, 3]])[0].text == "a"
 
 
 @pytest.mark.parametrize(
