@@ -68,16 +68,14 @@ def alignment(
     return _draw(occupancy, best, _ticks(best, tokens), frame_seconds, ax)
 
 
-def text_alignment(
-    logits: ArrayLike, found: TextAlignment, *, blank: int = 0, ax: Axes | None = None
-) -> Axes:
+def text_alignment(logits: ArrayLike, found: TextAlignment, *, ax: Axes | None = None) -> Axes:
     """Draw what `align_text` found in these logits, marked by words, with speech that the text
     leaves out in grey. Of a long recording it draws 3,000 frames, from about the first word.
     """
     scores, step = as_numbers(as_scores(logits)), seconds_per_frame(found.frame_seconds)
     if found.path is None or scores.shape[:-1] != found.path.shape:
         raise ValueError("found must be what align_text gave for these logits")
-    is_long = len(scores) > _MOST_FRAMES_OF_A_TEXT
+    blank, is_long = found._blank, len(scores) > _MOST_FRAMES_OF_A_TEXT
     first = int(np.argmax(found.path != blank)) // 500 * 500 if is_long else 0
     scores, path = (x[first : first + _MOST_FRAMES_OF_A_TEXT] for x in (scores, found.path))
     best = Alignment(path, 0.0, np.zeros(len(path)), blank)

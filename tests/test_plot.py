@@ -68,6 +68,13 @@ def test_a_text_is_drawn_on_its_own_path_and_other_speech_is_grey(silence):
         plot.text_alignment(logits[1:], found)
 
 
+def test_a_text_is_drawn_with_the_blank_that_it_was_aligned_with():
+    logits = 9 * np.eye(4)[[3, 0, 3, 1, 3, 2]]
+    ax = plot.text_alignment(logits, ctc_op.align_text(logits, "a b", ["a", "|", "b", "[PAD]"]))
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["a", "b"]
+    assert list(ax.lines[0].get_xdata()) == [1, 2, 5, 6]
+
+
 def test_it_draws_into_given_axes():
     _, ax = pyplot.subplots()
     assert plot.alignment([[0.0, 1], [1, 0]], [1], ax=ax) is ax

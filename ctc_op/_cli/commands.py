@@ -32,7 +32,7 @@ def align(args: Namespace) -> bool:
         raise ValueError(f"no word of {args.text} is heard in {args.audio}" + printing.hint(found))
     is_saved = _save(found, args, subtitles)
     if args.picture:
-        is_saved &= _draw(args.picture, found, logits, model.blank)
+        is_saved &= _draw(args.picture, found, logits)
     if not (args.output and is_saved):
         result = subtitles.retimed(found) if subtitles else printing.table(found)
         print(result, flush=True)  # so that the summary comes last
@@ -79,14 +79,14 @@ def _save(found: TextAlignment, args: Namespace, subtitles: speech.Subtitles | N
     return sum(_try(write, path) for path in args.output) == len(args.output)
 
 
-def _draw(path: Path, found: TextAlignment, logits: ArrayLike, blank: int) -> bool:
+def _draw(path: Path, found: TextAlignment, logits: ArrayLike) -> bool:
     from matplotlib import pyplot
 
     from ctc_op import plot
 
     pyplot.switch_backend("agg")
     try:
-        plot.text_alignment(logits, found, blank=blank)
+        plot.text_alignment(logits, found)
     except ValueError as error:  # such as a text of numbers, which has no labels
         say(f"No picture: {error}")
         return True

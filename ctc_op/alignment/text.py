@@ -95,7 +95,9 @@ def align_text(
     words, unspoken, gaps = _words_and_gaps(typed, _without(every_item, unheard), path, seconds)
     confidences = line_confidences(text, [offset for offset, _ in typed], items, path)
     duration = len(scores) * seconds
-    return TextAlignment(text, words, unspoken, gaps, duration, frame_seconds, classes, confidences)
+    return TextAlignment(
+        text, words, unspoken, gaps, duration, frame_seconds, classes, confidences, _blank=blank
+    )
 
 
 def check_size(frames: int, text: str) -> None:

@@ -47,6 +47,7 @@ class TextAlignment:
     path: NDArray[Any] | None = field(default=None, compare=False)
     line_confidences: Sequence[float] = field(default=(), compare=False)
     audio: str | None = field(default=None, compare=False)
+    _blank: int = field(default=0, compare=False)  # that of `path`
 
     @cached_property
     def lines(self) -> list[TextLine]:
