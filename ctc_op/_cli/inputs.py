@@ -9,8 +9,7 @@ from typing import Any
 
 from ctc_op.speech import SAMPLE_RATE, Audio, Recogniser, Subtitles, read_audio, read_text
 
-_START_OF_SUBTITLES = re.compile(r"\s*(WEBVTT\b|(\d+\s+)?\d+:[\d:,.]+ *-->)")
-_WORD_AND_SPELLING = re.compile(r"(?m)^([ \t]*\S+)[ \t].*\|\s*?$")  # as in flashlight's lexicons
+_START_OF_SUBTITLES = re.compile(r"\s*(WEBVTT\b|\[Script Info\]|(\d+\s+)?\d+:[\d:,.]+ *-->)")
 
 
 def text_and_subtitles(args: Namespace) -> tuple[str, Subtitles | None]:
@@ -20,12 +19,19 @@ def text_and_subtitles(args: Namespace) -> tuple[str, Subtitles | None]:
     if not any(map(str.isalnum, text)):
         raise ValueError(f"{args.text} has no words")
     if not has_cues and _START_OF_SUBTITLES.match(text):
-        raise ValueError(f"{args.text} holds subtitles; to re-time them, name it .srt or .vtt")
+        raise ValueError(f"{args.text} holds subtitles; only a .srt or .vtt file is re-timed")
     return text, subtitles
 
 
 def lexicon(args: Namespace) -> list[str]:
-    return _WORD_AND_SPELLING.sub(r"\1", read_text(args.lexicon, args.encoding)).split()
+    words = []
+    for line in read_text(args.lexicon, args.encoding).splitlines():
+        # In flashlight's lexicons a word is followed by its tokens, which are not words.
+        fields = line.split()
+        tokens = "".join(fields[1:])
+        is_spelling = tokens.endswith("|") or [tokens.strip("_▁")] == fields[:1]
+        words += fields[:1] if is_spelling else fields
+    return words
 
 
 def audio_and_model(args: Namespace) -> tuple[Audio, Recogniser]:

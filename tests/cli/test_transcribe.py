@@ -46,9 +46,11 @@ def test_a_language_model_a_hotword_or_a_lexicon_settles_a_close_call(
     assert command(f"transcribe a.wav {flags}").out == f"GOOD {heard}\n"
 
 
-def test_the_spellings_in_a_lexicon_are_not_words(command, recording):
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("spelling", ["g o o d |", "▁goo d", "_goo d"])
+def test_the_spellings_in_a_lexicon_are_not_words(command, recording, spelling, line_end):
     recording("GOOD|D|", confused=("D", "<pad>"))
-    Path("words.txt").write_text("good g o o d |\r\nmorning\tm o r n i n g |\r\n")
+    Path("words.txt").write_bytes(f"morning\tm o r n i n g |{line_end}good {spelling}".encode())
     assert command("transcribe a.wav --lexicon words.txt").out == "GOOD\n"
 
 
