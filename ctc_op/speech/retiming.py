@@ -12,16 +12,17 @@ from pathlib import Path
 
 import numpy as np
 
+from ctc_op._warnings import warn
 from ctc_op.speech.typed import read_text
-from ctc_op.text.cues import Cue, hold
+from ctc_op.text.cues import SHORTEST_CUE, Cue, hold
 from ctc_op.text.files import write_whole
 from ctc_op.text.subtitles import clock, escape, lay_out
 from ctc_op.text.transcript import TextAlignment
 from ctc_op.text.words import spoken
 
-_TAG = re.compile(r"(<rt>.*?</rt>|</?[A-Za-z][^<>\n]*>|<[\d:.]+>|\{\\[^{}]*\})")
-_BREAK = re.compile(r"\\[Nnh]|(?i:<br */?>)|</v>")  # markup that ends a word
-_TAG_OF_BOTH_FORMATS = re.compile(r"</?[biu]>")
+_TAG = re.compile(r"(<rt>.*?</rt>|</?[A-Za-z][^<>\n]*>|<[\d:.]+>|\{(?:\\|[A-Za-z]:)[^{}]*\})")
+_BREAK = re.compile(r"\\[Nn]|(?i:<br */?>)|</v>")  # markup that ends a line
+_TAG_OF_BOTH_FORMATS = re.compile(r"<(/?[biu])(?:\.[^<>]*)?>")  # less WebVTT's classes
 _TIME_TAG = re.compile(r"<(?:(\d+):)?(\d+):(\d+\.\d+)>")  # WebVTT's, for a word inside a cue
 _TIMES = re.compile(r"(?m)^[ -]*\d+:\S+ *[-\u2013\u2014]+>.*")
 _BLOCK_WITHOUT_TIMES = re.compile(r"\n\n(?!NOTE|STYLE|REGION|(?:.*\n)?.*-->).*\S")
@@ -48,7 +49,7 @@ class Subtitles:
         if lost:
             line = lost[0].strip().partition("\n")[0][:80]
             raise ValueError(f"{path} has a line that belongs to no valid cue: {line!r}")
-        texts = [html.unescape(_TAG.sub("", _BREAK.sub(" ", c.text))) + "\n\n" for c in self._cues]
+        texts = ["".join(_pieces(cue.text)[::2]) + "\n\n" for cue in self._cues]
         self.text, self._ends = "".join(texts), list(itertools.accumulate(map(len, texts)))
 
     def cue_at(self, offset: int) -> int:
@@ -68,6 +69,8 @@ class Subtitles:
             raise ValueError(f"subtitles are saved as .srt or .vtt, not as {extension!r}")
         if found.text != self.text:
             raise ValueError("the alignment is not of these subtitles' text")
+        if found.frame_seconds is None:
+            warn("the cues take each frame for a second: pass frame_seconds, 0.02 for wav2vec2")
         cues = list(hold(list(_in_order(self._place(found))), found.untranscribed, found.duration))
         if extension != self.extension:
             cues = [cue._replace(text=_convert(cue.text, extension)) for cue in cues]
@@ -96,7 +99,10 @@ class Subtitles:
                 old[before].end if before in heard else min(old[0].start, old[after].start - end)
             )
             last = old[after].start if after in heard else max(old[-1].end, first + end - start)
-            yield from _spread(old[before + 1 : after], (first, last), (start, end))
+            read_by = heard[before].start + SHORTEST_CUE if before in heard else 0.0
+            for cue in _spread(old[before + 1 : after], (first, last), (start, end)):
+                # It gives up to half of its time, so that the cue before it can be read.
+                yield cue._replace(start=max(cue.start, min(read_by, (cue.start + cue.end) / 2)))
             if after in heard:
                 yield heard[after]
 
@@ -152,11 +158,19 @@ def _in_order(cues: Iterator[Cue]) -> Iterator[Cue]:
         yield Cue(start, end, cue.text)
 
 
+def _pieces(text: str) -> list[str]:
+    """A cue's plain text and its tags, by turns."""
+    pieces = _TAG.split(_filled(_BREAK.sub("\n", text).replace("\\h", " ")))
+    pieces[::2] = map(html.unescape, pieces[::2])
+    return pieces
+
+
 def _convert(text: str, extension: str) -> str:
     """A cue's text for the other format, with the tags that both have."""
-    pieces = _TAG.split(text)
-    pieces[::2] = [escape(html.unescape(piece), extension) for piece in pieces[::2]]
-    pieces[1::2] = ["".join(_TAG_OF_BOTH_FORMATS.findall(tag.lower())) for tag in pieces[1::2]]
+    pieces = _pieces(text)
+    shared = (_TAG_OF_BOTH_FORMATS.fullmatch(tag.lower()) for tag in pieces[1::2])
+    pieces[::2] = [escape(piece, extension) for piece in pieces[::2]]
+    pieces[1::2] = [f"<{tag[1]}>" if tag else "" for tag in shared]
     return _filled("".join(pieces))
 
 

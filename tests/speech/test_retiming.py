@@ -92,9 +92,10 @@ def test_the_other_format_gets_the_tags_that_it_has_and_its_own_escapes(retime):
 
 
 @pytest.mark.parametrize("markup", ["<br>", "<BR />", "\\N", "</v><v Bo>"])
-def test_markup_that_breaks_a_line_ends_a_word(tmp_path, markup):
-    (tmp_path / "a.srt").write_text(f"1\n00:00:01,000 --> 00:00:02,000\none{markup}two")
-    assert Subtitles(tmp_path / "a.srt").text.split() == ["one", "two"]
+def test_markup_that_breaks_a_line_does_so_in_the_other_format(retime, tmp_path, markup):
+    source = f"1\n00:00:01,000 --> 00:00:02,000\n{{y:i}}<i.loud>one</i>{markup}two"
+    assert retime(source, ".vtt").endswith("00:00:02.000 --> 00:00:02.800\n<i>one</i>\ntwo\n\n")
+    assert Subtitles(tmp_path / "old").text.split() == ["one", "two"]
 
 
 def file_of(*cues):
@@ -113,6 +114,11 @@ def test_cues_without_speech_move_with_their_neighbours(retime):
     assert cues_of(retime(file_of(*late))) == [
         (s, round(max(e, s + 0.8), 3), t) for s, e, t in right
     ]
+
+
+def test_a_cue_without_speech_leaves_time_to_read_the_one_before(retime):
+    cues = cues_of(retime(file_of((1, 2, "One two"), (2, 4, "[music]"), (6, 7, "six"))))
+    assert cues[:2] == [(2, 2.8, "One two"), (2.8, 4.26, "[music]")]
 
 
 @pytest.mark.parametrize("spoken", [SPOKEN, "ONE|TWO|SIX"], ids=["room", "no room"])
@@ -153,3 +159,10 @@ def test_what_cannot_be_saved_is_refused(retime, tmp_path):
     with pytest.raises(ValueError, match="not of these subtitles"):
         Subtitles(tmp_path / "old").save(other, tmp_path / "new.srt")
     assert [path.name for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_times_in_frames_draw_a_warning(tmp_path):
+    (tmp_path / "a.srt").write_text(SRT)
+    subtitles = Subtitles(tmp_path / "a.srt")
+    with pytest.warns(UserWarning, match="pass frame_seconds"):
+        subtitles.retimed(align_text(said(SPOKEN, LETTERS), subtitles.text, LETTERS))
