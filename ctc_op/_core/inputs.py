@@ -158,9 +158,11 @@ def unlabelled_batch(
 ) -> Batch:
     """A batch to decode."""
     check_scores(scores.dtype, scores.shape, names)
-    utterances = scores.time_major(options.batch_first).shape[1]
-    no_labels = View(0, (utterances, 0), (0, 0), "int32", CPU)
-    return make_batch(scores, no_labels, frame_counts, None, options, names)
+    scores = scores.time_major(options.batch_first)
+    if frame_counts is not None:
+        frame_counts = as_counts(frame_counts, names.frame_counts, scores.shape, names)
+    no_labels = View(0, (scores.shape[1], 0), (0, 0), "int32", CPU)
+    return Batch(scores, no_labels, frame_counts, None, options, names, None)
 
 
 def as_counts(value: Any, name: str, shape: tuple[int, ...], names: Names) -> View:

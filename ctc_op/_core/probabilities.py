@@ -31,11 +31,9 @@ def warn_of_probabilities(scores: Array, batch_first: bool, name: str = "logits"
     if not scores.size:
         return
     scores = first_utterance(scores, batch_first)
-    if len(scores) < SAMPLED_FRAMES or not all(
-        0 <= x <= 1 for x in as_numbers(scores[0, :4]).tolist()
-    ):
-        return
     start = as_numbers(scores[:SAMPLED_FRAMES])
+    if len(start) < SAMPLED_FRAMES or min(start[0, :4].tolist()) < 0:  # usual, and quick to see
+        return
     if are_probabilities(start) and np.count_nonzero(start) > SAMPLED_FRAMES:
         warn(
             f"{name} seems to hold probabilities, since its frames sum to 1. ctc-op takes "

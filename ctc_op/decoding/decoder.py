@@ -106,9 +106,6 @@ class BeamDecoder:
             unknown_word_penalty = as_weight(unknown_word_penalty, "unknown_word_penalty")
         elif language_model is None:
             raise ValueError("unknown_word_penalty=inf needs a model; without one, pass lexicon=")
-        if not isinstance(language_model, LanguageModel | str | os.PathLike | None):
-            kind = type(language_model).__name__
-            raise TypeError(f"language_model must be a LanguageModel or a path, not a {kind}")
         self._numbers = {
             "lm_weight": as_weight(lm_weight, "lm_weight", least=0),
             "word_bonus": as_weight(word_bonus, "word_bonus"),
@@ -119,9 +116,13 @@ class BeamDecoder:
             "beam_threshold": beam_threshold,
             "class_threshold": as_threshold(class_threshold, "class_threshold"),
         }
-        is_path = isinstance(language_model, str | os.PathLike)
+        if isinstance(language_model, str | os.PathLike):
+            language_model = LanguageModel(language_model)
+        elif not isinstance(language_model, LanguageModel | None):
+            kind = type(language_model).__name__
+            raise TypeError(f"language_model must be a LanguageModel or a path, not a {kind}")
         self._terms = {
-            "language_model": LanguageModel(language_model) if is_path else language_model,
+            "language_model": language_model,
             "lm_unit": lm_unit,
             "hotwords": bonuses,
             "lexicon": None if lexicon is None else settings.lexicon_words(lexicon, tokens),
@@ -163,10 +164,11 @@ class BeamDecoder:
         that the constraints allow fits the frames. With `batch_first`, `logits` may be a list of
         utterances of different lengths. The other arguments are those of `ctc_loss`.
         """
-        if isinstance(logits, (list, tuple)) and not logits and batch_first:
-            return []
-        if isinstance(logits, (list, tuple)) and logits and np.ndim(logits[0]) == 2:
-            logits, input_lengths = _stacked(logits, input_lengths, batch_first)
+        if isinstance(logits, (list, tuple)):
+            if not logits and batch_first:
+                return []
+            if logits and np.ndim(logits[0]) == 2:
+                logits, input_lengths = _stacked(logits, input_lengths, batch_first)
         handle, scores = self._handle, as_scores(logits)
         batch = batch_for(handle.vocabulary, scores, input_lengths, batch_first, from_logits)
         decoded, run = ffi.new(_DECODED), Call(batch, with_threads(threads)).run

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "decoder.h"
+#include "room.h"
 
 namespace ctc_op::decode {
 
@@ -11,7 +12,10 @@ class Contexts {
   using Id = uint32_t;
 
   explicit Contexts(const Decoder& decoder)
-      : decoder_(decoder), model_(*decoder.model), length_(model_.context_size()) {}
+      : decoder_(decoder), model_(*decoder.model), length_(model_.context_size()) {
+    words_.reserve(2 * first_prefixes * length_);
+    keys_.reserve(2 * first_prefixes);
+  }
 
   Id start() {
     const Id id = add();

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "../common/interruption.h"
+#include "room.h"
 
 namespace ctc_op::decode {
 
@@ -51,7 +52,7 @@ class PrefixTree {
     double score, ctc_score;
   };
 
-  PrefixTree() : nodes_{{none, no_label, 0}} {}
+  PrefixTree() : nodes_{{none, no_label, 0}} { nodes_.reserve(4 * first_prefixes); }
 
   size_t size() const { return nodes_.size(); }
   Node& operator[](NodeId id) { return nodes_[id]; }

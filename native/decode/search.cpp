@@ -27,6 +27,8 @@ Search::Search(const Decoder& decoder, Frames& frames)
       scorer_(decoder),
       garbage_limit_(least_garbage),
       floor_(width_, std::exp(-std::min(decoder.options.beam_threshold, widest_threshold))) {
+  beam_.reserve(first_prefixes);
+  ended_.reserve(first_prefixes);
   Prefix& empty = beam_.emplace_back(scorer_.start());
   empty.on_blank = 1;
   empty.is_reserved = empty.is_leader = has_reserve_;
