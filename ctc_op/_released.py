@@ -9,7 +9,6 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ctc_op.alignment import align_text
-from ctc_op.decoding import Stream
 from ctc_op.text.transcript import TextAlignment
 from ctc_op.text.vocabulary import Vocabulary
 from ctc_op.text.words import TextWord
@@ -37,7 +36,6 @@ def _decoder_arguments(
 _MOVED: dict[str, dict[str, Any]] = {
     "ctc_op.decoding.native": {"NativeDecoder": _decoder_arguments},
     "ctc_op.decoding.settings": {"Settings": _Settings},
-    "ctc_op.decoding.stream": {"Stream": Stream},
     "ctc_op.text.align": {"align_text": align_text},
     "ctc_op.text.result": {"TextAlignment": TextAlignment, "TextWord": TextWord},
     "ctc_op.text.timed": {"TextWord": TextWord},

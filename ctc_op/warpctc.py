@@ -170,12 +170,10 @@ class WarpCTC:
         """The labels, concatenated as int32, and the sizes, once every value has been checked."""
         batch = make_batch(acts, lbls, utt_lens, lbl_lens, Options(self.blank_label), _NAMES)
         check(batch)
-        labels, counts = batch.labels.array(), batch.all_label_counts().astype(np.int32)
-        if labels.ndim == 2:
-            labels = labels[np.arange(labels.shape[1]) < counts[:, None]]
+        arrays = batch.live_labels()[1], batch.all_label_counts(), batch.all_frame_counts()
+        labels, label_counts, frame_counts = (array.astype(np.int32) for array in arrays)
         _, utterances, classes = acts.shape
-        sizes = _Sizes(counts, batch.all_frame_counts().astype(np.int32), classes, utterances)
-        return labels[: counts.sum()].astype(np.int32), sizes
+        return labels, _Sizes(label_counts, frame_counts, classes, utterances)
 
     def _options(self, device: str, threads_or_stream: int, classes: int) -> tuple[int, int, int]:
         """The fields of a `ctcOptions`."""

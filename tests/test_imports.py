@@ -23,7 +23,7 @@ ALLOWED = {
     "_cli": {"__init__", "installation", "plot", "speech", "matplotlib", "transformers*"},
     "_core": {"_warnings", "_cffi_backend"},
     "_pairing": {"_core", "_warnings", "text"},
-    "_released": {"alignment", "decoding", "text"},
+    "_released": {"alignment", "text"},
     "_warnings": set(),
     "alignment": {"_cached", "_core", "_pairing", "_warnings", "text"},
     "decoding": {"_core", "_pairing", "_warnings", "text", "interegular"},

@@ -42,22 +42,30 @@ def as_count(value: Any, name: str) -> int:
     return count
 
 
-def _phrases(given: Any, name: str, tokens: Vocabulary) -> list[str]:
+def warn_if_no_word_ends(name: str, tokens: Vocabulary) -> None:
+    """For what `name` gives, which is matched word by word."""
+    advice = tokens.advice_on_separator()
+    if not advice and tokens.is_unspaced and not any(tokens.begins_word):
+        advice = "For a script without spaces, pass separator=''. Any model must list tokens."
+    if advice:
+        warn(f"{name}: only whole words count, but no word can end. {advice}")
+
+
+def _phrases(given: Any, name: str) -> list[str]:
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         raise TypeError(f"{name} must be a list of words and phrases, not {given!r}")
     phrases = list(given)
     if others := [phrase for phrase in phrases if not isinstance(phrase, str)]:
         raise TypeError(f"{name} must be strings, but one is {others[0]!r}")
-    if phrases and (advice := tokens.advice_on_separator()):
-        warn(f"{name}: only whole words count, but no word can end. {advice}")
     return phrases
 
 
 def hotword_bonuses(hotwords: Hotwords, bonus: float, tokens: Vocabulary) -> dict[str, float]:
     """The bonus of each hotword or phrase, as the vocabulary spells it."""
     letter_bonus = as_weight(bonus, "hotword_bonus")
-    if hotwords is None or not (phrases := _phrases(hotwords, "hotwords", tokens)):
+    if hotwords is None or not (phrases := _phrases(hotwords, "hotwords")):
         return {}
+    warn_if_no_word_ends("hotwords", tokens)
     speller, bonuses = Speller(tokens), {}
     for phrase in phrases:
         try:
@@ -75,7 +83,9 @@ def hotword_bonuses(hotwords: Hotwords, bonus: float, tokens: Vocabulary) -> dic
 def lexicon_words(lexicon: Iterable[str], tokens: Vocabulary) -> list[str]:
     """Its words as the vocabulary spells them. A dictionary often has a few that it cannot."""
     speller, words, problems = Speller(tokens), [], []
-    for phrase in _phrases(lexicon, "lexicon", tokens):
+    if tokens.advice_on_separator():  # With no separator at all, the text is one entry.
+        warn_if_no_word_ends("lexicon", tokens)
+    for phrase in _phrases(lexicon, "lexicon"):
         try:
             words += speller.write(phrase).split()
         except ValueError as error:

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 from ctc_op._warnings import warn
 from ctc_op.decoding.model import LanguageModel
+from ctc_op.decoding.settings import warn_if_no_word_ends
 from ctc_op.text.letters import is_silent
 from ctc_op.text.spelling import Speller
 from ctc_op.text.vocabulary import SENTENCEPIECE, Vocabulary
@@ -28,8 +29,9 @@ def tokens_in_model(
         return []
     words, classes = model._sample, range(len(vocabulary))
     coded = [chr(_NEMO_OFFSET + c) for c in classes]
-    # A model of the letters from d on is in range too, but then they are all tokens.
-    if unit != "word" and {*coded} >= {*words} and not {*vocabulary.tokens} >= {*words}:
+    # A model of letters can be in that range too, but then nearly all of its words are tokens.
+    strangers = {*words} - {*vocabulary.tokens, *_SPACES}
+    if unit != "word" and {*coded} >= {*words} and len(strangers) > len(words) / 20:
         return coded
     separator = vocabulary.separator
     space = next((name for name in (separator, *_SPACES) if name and name in model), "")
@@ -37,11 +39,12 @@ def tokens_in_model(
     has_subwords = Vocabulary(words, "").subword_mark is not None
     is_of_tokens = has_subwords or (is_of_letters and (space or len(words) >= _FEWEST_LETTERS))
     if unit == "word" or (unit is None and not (separator and is_of_tokens)):
-        if advice := _why_unfit(words, Speller(vocabulary)) or vocabulary.advice_on_separator():
+        if advice := _why_unfit(words, Speller(vocabulary)):
             warn(
                 f"{model.path}: almost none of the model's words can be spelled in the vocabulary, "
                 f"so the decoder will take every word for unknown. {advice}"
             )
+        warn_if_no_word_ends(model.path, vocabulary)
         return []
 
     def tokens_of(c: int) -> list[str]:
@@ -59,7 +62,8 @@ def tokens_in_model(
     if len(lacking) > 0.75 * len(spoken):
         warn(
             f"{model.path}: as a model of tokens it lacks most of the vocabulary's, such as "
-            f"{vocabulary.tokens[lacking[-1]]!r}. If it is a model of words, pass lm_unit='word'"
+            f"{vocabulary.tokens[lacking[-1]]!r}. It must have the same tokens, in the same letter "
+            "case. If it is a model of words, pass lm_unit='word'"
         )
     return [" ".join(filter(None, tokens)) for tokens in found]
 

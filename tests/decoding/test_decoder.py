@@ -167,13 +167,13 @@ def test_a_class_without_a_token_spells_nothing():
 @pytest.mark.parametrize(
     ("vocabulary", "advice"),
     [
-        ("_|abc", "They could be in lower case"),
-        ("_|123", "One of them is 'A'"),
-        ("_ ABC", "pass separator=' '"),
+        ("_|abc", "almost none .* They could be in lower case"),
+        ("_|123", "almost none .* One of them is 'A'"),
+        ("_ ABC", "only whole words count, .* pass separator=' '"),
     ],
 )
 def test_a_model_that_does_not_fit_the_vocabulary_is_warned_of(vocabulary, advice, model):
-    with pytest.warns(UserWarning, match=f"model.arpa: almost none .* {advice}") as caught:
+    with pytest.warns(UserWarning, match=f"model.arpa: {advice}") as caught:
         BeamDecoder(vocabulary, model, separator="|")
     assert caught[0].filename == __file__
 

@@ -13,6 +13,8 @@ from tests.decoding.test_search import assert_words_are_the_best_paths
 
 LETTERS = ["<pad>", "|", *string.ascii_lowercase]
 CHINESE = [chr(0x4E00 + c) for c in range(30)]
+RUSSIAN = [chr(0x430 + c) for c in range(32)]
+PIECES = ["<pad>", "▁", *RUSSIAN, *(f"▁{a}{b}" for a in RUSSIAN for b in RUSSIAN)]
 
 
 def unigrams(folder, words):
@@ -28,6 +30,8 @@ def unigrams(folder, words):
         (LETTERS, ["d", "e", "f"], "de|f", None, 2),
         (LETTERS[:9], list("cdef"), "de|f", "token", 3),
         (["<pad>", *CHINESE], CHINESE, CHINESE[:3], None, 3),
+        # In NeMo's coding, so many classes reach past these letters.
+        (PIECES, ["|", *RUSSIAN], [PIECES[40], PIECES[5], PIECES[50]], None, 7),
         (["<pad>", "de", "f", "##f"], ["de", "f"], ["de", "##f", "f"], None, 2),
     ],
 )
@@ -42,6 +46,17 @@ def test_the_unit_is_worked_out_or_given(vocabulary, listed, said, unit, scored,
 def test_a_model_of_other_tokens_is_warned_of(listed, tmp_path):
     with pytest.warns(UserWarning, match="as a model of tokens it lacks most .* such as 'z'"):
         BeamDecoder(LETTERS, unigrams(tmp_path, listed))
+
+
+@pytest.mark.filterwarnings("error")
+def test_words_of_a_script_without_spaces_are_not_ignored_in_silence(tmp_path):
+    vocabulary, words = ["<pad>", *CHINESE], [a + b for a in CHINESE[:2] for b in CHINESE]
+    for term in {"hotwords": words}, {"language_model": unigrams(tmp_path, words)}:
+        with pytest.warns(UserWarning, match="no word can end.* separator=''"):
+            BeamDecoder(vocabulary, **term)
+    BeamDecoder(vocabulary, unigrams(tmp_path, CHINESE), separator="", hotwords=words)
+    closed = BeamDecoder(vocabulary, lexicon=words)
+    assert closed.decode(spoken(words[1], vocabulary))[0].text == words[1]
 
 
 def read(decoder, printed):
