@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctc_op._core.arrays import Array, as_numbers
-from ctc_op._core.inputs import Batch, unlabelled_batch
+from ctc_op._core.inputs import Batch, as_scores, unlabelled_batch
 from ctc_op._core.options import make_options
 from ctc_op._core.probabilities import first_utterance, warn_of_probabilities
 from ctc_op._core.views import view_of
@@ -14,6 +14,13 @@ from ctc_op._warnings import warn
 from ctc_op.text.vocabulary import Vocabulary
 
 _SAMPLE = 200  # frames
+
+
+def one_utterance(logits: ArrayLike) -> Array:
+    scores = as_scores(logits)
+    if scores.ndim != 2:
+        raise ValueError(f"logits must be one utterance, [T, A], but its shape is {scores.shape}")
+    return scores
 
 
 def batch_for(

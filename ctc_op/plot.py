@@ -10,7 +10,7 @@ from ctc_op._core.inputs import as_scores, make_batch
 from ctc_op._core.options import make_options
 from ctc_op._core.paths import label_occupancies
 from ctc_op._core.views import view_of
-from ctc_op._pairing import batch_for
+from ctc_op._pairing import batch_for, one_utterance
 from ctc_op.alignment import Alignment, forced_align
 from ctc_op.text.cues import visible
 from ctc_op.text.transcript import TextAlignment
@@ -55,9 +55,7 @@ def alignment(
         frame_seconds: how long a frame lasts. By default time is in frames.
         ax: where to draw. By default in a new figure, sized to the transcript.
     """
-    scores = as_numbers(as_scores(logits))
-    if scores.ndim != 2:
-        raise ValueError(f"logits must be one utterance, [T, A], but its shape is {scores.shape}")
+    scores = as_numbers(one_utterance(logits))
     tokens = None if vocabulary is None else Vocabulary(vocabulary, separator, blank)
     if blank is None:  # The tokens need name only the labels that are drawn, if 0 is the blank.
         is_whole = tokens is not None and len(tokens) >= scores.shape[1] - 1

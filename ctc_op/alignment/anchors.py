@@ -62,7 +62,7 @@ def may_be_spoken(lattice: Lattice, heard: Array, frame_count: int) -> Array:
 def _reach(heard: Array, bits: int) -> int:
     """Half of the number of labels that hold this much information."""
     shares = np.unique(heard, return_counts=True)[1] / len(heard)
-    return math.ceil(bits / 2 / max(1.0, -shares @ np.log2(shares)))
+    return math.ceil(bits / 2 / max(1.0, float(-shares @ np.log2(shares))))
 
 
 def _keys(labels: Array, centres: Array, reach: int) -> tuple[Array, Array]:

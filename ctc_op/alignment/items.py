@@ -130,7 +130,7 @@ def make_lattice(items: list[Item], blank: int, all_spoken: bool = False) -> Lat
     # The defaults suit letters. With longer tokens a sentence has fewer frames of speech, which
     # would not pay for the skips and gaps around it. So those cost less, down to a half.
     spelled = "".join(item.part.text for item in items if item.part.labels)
-    letters_per_label = width(spelled) / max(1, np.count_nonzero(labels != blank))
+    letters_per_label = width(spelled) / max(1, int(np.count_nonzero(labels != blank)))
     costs, divisor = Costs(), min(max(1.0, math.sqrt(letters_per_label)), 2.0)
     costs = costs._replace(skip=costs.skip / divisor, gap=costs.gap / divisor)
     if all_spoken:

@@ -12,9 +12,8 @@ from numpy.typing import ArrayLike
 
 from ctc_op._core.arrays import Array
 from ctc_op._core.call import check
-from ctc_op._core.inputs import as_scores
 from ctc_op._core.library import lib
-from ctc_op._pairing import batch_for
+from ctc_op._pairing import batch_for, one_utterance
 from ctc_op.alignment.anchors import find_cuts, may_be_spoken
 from ctc_op.alignment.items import NO_FRAMES, Heard, Item, make_items, make_lattice
 from ctc_op.alignment.lines import line_confidences
@@ -56,9 +55,7 @@ def align_text(
         all_spoken: whether the text is known to be said in full. Then every word that can be said
             gets a time, however badly the model hears it.
     """
-    scores = as_scores(logits)
-    if scores.ndim != 2:
-        raise ValueError(f"logits must be one utterance, [T, A], but its shape is {scores.shape}")
+    scores = one_utterance(logits)
     if not isinstance(text, str):
         raise TypeError(f"text must be a string, not a {type(text).__name__}")
     check_size(len(scores), text)
@@ -162,9 +159,9 @@ def _words_and_gaps(
         if not (frames := [t for item in group for t in item.frames.tolist()]):
             unspoken.append(words[index])
             continue
-        start, end = frames[0], frames[-1] + 1
+        (offset, word), start, end = typed[index], frames[0], frames[-1] + 1
         confidence = sum(map(probabilities.__getitem__, frames)) / len(frames)
-        words[index] = TextWord(*words[index][:2], start * seconds, end * seconds, confidence)
+        words[index] = TextWord(word, offset, start * seconds, end * seconds, confidence)
         starts.append(start)
         path.states[start:end] = IN_LABEL  # A gap between a word's parts belongs to the word.
 

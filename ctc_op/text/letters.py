@@ -101,10 +101,8 @@ class Alphabet:
         normal = unicodedata.normalize("NFC", text)
         for parts, letter in self._rejoined.items():
             normal = normal.replace(parts, letter)
-        for form in (text, normal):
-            for cased in (form, self._lower(form), self._upper(form)):
-                if self.characters.issuperset(cased):
-                    return cased
+        if cased := self._first_writable(text, normal):
+            return cased
         characters = [self._fold_character(character) for character in self.usual_case(normal)]
         return None if None in characters else "".join(filter(None, characters))
 
@@ -117,11 +115,11 @@ class Alphabet:
         bare = "".join(c for c in decomposed if not is_attached(c))
         composed = unicodedata.normalize("NFKC", character)
         plain = bare.casefold().translate(_PLAIN_LETTERS)
-        for form in (character, composed, decomposed, bare, plain):
-            for cased in (form, self._lower(form), self._upper(form)):
-                if self.characters.issuperset(cased):
-                    return cased
-        return None
+        return self._first_writable(character, composed, decomposed, bare, plain)
+
+    def _first_writable(self, *forms: str) -> str | None:
+        cased = (case(form) for form in forms for case in (str, self._lower, self._upper))
+        return next(filter(self.characters.issuperset, cased), None)
 
     def _has_bytes_of(self, character: str) -> bool:
         """Only of a letter or a mark, since a model that has no digits says numbers in words."""

@@ -81,7 +81,7 @@ class Speller:
         Punctuation that the model lacks divides words. Any other character is a ValueError.
         """
         kept = (" " if self._is_lacking_break(c) else c for c in phrase)
-        words = []
+        words: list[str] = []
         for word in (phrase if phrase.isalnum() else "".join(kept)).split():
             if (folded := self.alphabet.fold(word)) is None:
                 cased = self.alphabet.usual_case(word)

@@ -62,15 +62,3 @@ def _without_holes(
         reached = end
     if duration > reached:
         yield reached, duration, ""
-
-
-def as_json(
-    text: str, words: Sequence[TextWord], untranscribed: Stretches, duration: float
-) -> Iterator[str]:
-    content = {
-        "text": text,
-        "duration": duration,
-        "words": [word._asdict() for word in words],
-        "untranscribed": untranscribed,
-    }
-    yield json.dumps(content, ensure_ascii=False, indent=1)

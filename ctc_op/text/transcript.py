@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import bisect
+import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -72,7 +73,7 @@ class TextAlignment:
             warn(f"{path} takes each frame for a second: pass frame_seconds, 0.02 for wav2vec2")
         write_whole(path, content.encode())
 
-    def _content(self, path: Path) -> Iterator[str]:
+    def _content(self, path: Path) -> Iterable[str]:
         match path.suffix.lower():
             case ".srt" | ".vtt" as extension:
                 cues = make_cues(self.text, self.words, self.unspoken, self.untranscribed)
@@ -85,7 +86,10 @@ class TextAlignment:
             case ".jsonl":
                 return tables.manifest(self.audio or f"{path.stem}.wav", self.lines)
             case ".json":
-                return tables.as_json(self.text, self.words, self.untranscribed, self.duration)
+                words = [word._asdict() for word in self.words]
+                content = {"text": self.text, "duration": self.duration, "words": words}
+                content["untranscribed"] = self.untranscribed
+                return [json.dumps(content, ensure_ascii=False, indent=1)]
         raise ValueError(f"{path} must end in one of {', '.join(self.EXTENSIONS)}")
 
     def __repr__(self) -> str:

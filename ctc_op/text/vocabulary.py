@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from ctc_op._cached import cached_property
 from ctc_op._warnings import warn
-from ctc_op.text.letters import is_unspaced, without_optional_marks
+from ctc_op.text.letters import is_unspaced
 
 VocabularyLike: TypeAlias = Sequence[str | None] | Mapping[str, int] | Mapping[int, str]
 
@@ -73,12 +73,6 @@ class Vocabulary:
         if self._names_its_classes:
             return {c: token for c, token in enumerate(self.tokens) if token is not None}
         return self.tokens
-
-    @property
-    def bare_pieces(self) -> list[bytes]:
-        """`pieces`, without the marks that writers may leave out."""
-        texts = (piece.decode(errors="surrogateescape") for piece in self.pieces)
-        return [without_optional_marks(text).encode(errors="surrogateescape") for text in texts]
 
     def token(self, label: int) -> str:
         """The token of a class that must have one."""
