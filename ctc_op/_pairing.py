@@ -37,17 +37,18 @@ def batch_for(
     warn_of_probabilities(scores, batch_first)
     if scores.size and (rival := vocabulary.rival_blank(scores.shape[-1])) is not None:
         frames = min(_SAMPLE, batch.all_frame_counts()[0])
-        _check_blank(as_numbers(first_utterance(scores, batch_first)[:frames]), blank, rival)
+        sample = as_numbers(first_utterance(scores, batch_first)[:frames])
+        _check_blank(sample, blank, rival, is_named=blank < len(vocabulary))
     return batch
 
 
-def _check_blank(scores: Array, blank: int, rival: int) -> None:
+def _check_blank(scores: Array, blank: int, rival: int, is_named: bool) -> None:
     """Object if the rival wins a good share of the frames, as a blank does, and the blank few."""
     classes = scores.shape[1]
     wins = np.bincount(scores.argmax(axis=1), minlength=max(classes, rival + 1))
     if wins[rival] < max(2, len(scores) / 4) or wins[rival] <= 10 * wins[blank]:
         return
-    if rival == 0:  # Then every token is one off.
+    if not is_named:  # Then every token is one off.
         raise ValueError(
             f"vocabulary has {classes - 1} tokens, but the scores have {classes} classes, and "
             "class 0 looks like the blank. If it is, put a token for it first. If the blank is "

@@ -19,6 +19,7 @@ _SEPARATORS = ("|", " ", "<space>", SENTENCEPIECE, BYTE_LEVEL, WORDPIECE)
 # The names of a blank, surest first. Padding is the blank wherever nothing else is.
 _BLANK_NAMES = (r"[<\[](?:ctc[-_]?)?bla?n?k[>\]]", r"[<\[]eps(?:ilon)?[>\]]", r"|[<\[]pad[>\]]")
 _STAND_INS = set("_-*^~#∅εϵ")  # for a blank, in a string of letters
+_OTHER_ROLE = re.compile(r"(?i)unk|</?s>|[bes]os")  # Some models reuse such a marker as the blank.
 _FAIRSEQ = ("<s>", "<pad>")  # Its first tokens. Its own models take <s> for the blank.
 _MARKER, _BYTE = re.compile(r"<.+>|\[.+\]"), re.compile(r"<0x([0-9A-Fa-f]{2})>")
 
@@ -136,9 +137,12 @@ class Vocabulary:
     def rival_blank(self, classes: int) -> int | None:
         """A class that only the scores can rule out as the blank, in place of `blank_of`'s."""
         blank = self.blank_of(classes)
-        if self.blank is None and 0 < blank == len(self):
-            return 0  # A list that lacks the blank may lack it at the front.
-        return 1 if self.blank is None and blank == 0 and self.tokens[:2] == _FAIRSEQ else None
+        if self.blank is not None:
+            return None
+        if blank == 0:
+            return 1 if self.tokens[:2] == _FAIRSEQ else None
+        # A list that lacks the blank may lack it at the front.
+        return 0 if blank == len(self) or self.is_special(0) else None
 
     def _find_blank(self, classes: int) -> int:
         """Class 0 wherever that can be right, with a warning if another class is as likely."""
@@ -155,7 +159,7 @@ class Vocabulary:
             return 0 if may_be_first and self._names_its_classes and "unk" not in first else last
         if not others and not may_be_first:
             others = [c for c, t in enumerate(tokens) if t is None or (c, t) == (last, "_")]
-        if others and (not may_be_first or ("unk" in first.lower() and others[0] > 3)):
+        if others and (not may_be_first or (_OTHER_ROLE.search(first) and others[0] > 3)):
             if len(others) > 1:
                 raise ValueError(
                     f"the blank could be class {others[0]} or {others[1]}: pass blank= to say which"

@@ -119,6 +119,7 @@ def test_every_function_takes_what_get_vocab_gives(tokens, separator):
         ("<s> <pad> </s> <unk> a <ctc_blank>", 6, 5),
         ("<pad> <unk> ▁a b <blk>", 5, 4),
         ("- a b | <blank>", 5, 4),
+        ("<s> </s> <unk> | a <pad>", 6, 5),
         ("<eps> <blk> a b", 4, 0),
         ("blank a b | _", 5, 0),
         ("a b c | _", 5, 4),
@@ -141,14 +142,17 @@ def test_a_blank_that_is_in_doubt_is_asked_for():
 
 
 @pytest.mark.filterwarnings("error")
-def test_the_scores_show_when_fairseq_s_padding_is_the_blank():
-    tokens, logits = ["<s>", "<pad>", "|", "a"], 9 * np.eye(4)[[1, 3, 1, 1]]
-    with pytest.warns(UserWarning, match="blank=1"):
+@pytest.mark.parametrize(
+    ("given", "usual", "other"), [("<s> <pad> | a b", 0, 1), ("<s> </s> | a <pad>", 4, 0)]
+)
+def test_the_scores_show_when_another_marker_is_the_blank(given, usual, other):
+    tokens, logits = given.split(), 9 * np.eye(5)[[other, 3, other, other]]
+    with pytest.warns(UserWarning, match=f"blank={other}"):
         ctc_op.align_text(logits, "a", tokens)
-    with pytest.warns(UserWarning, match="blank=1"):
+    with pytest.warns(UserWarning, match=f"blank={other}"):
         ctc_op.BeamDecoder(tokens).decode(logits)
-    assert ctc_op.BeamDecoder(tokens, blank=1).decode(logits)[0].text == "a"
-    assert ctc_op.BeamDecoder(tokens).decode(logits[:, [1, 0, 2, 3]])[0].text == "a"
+    assert ctc_op.BeamDecoder(tokens, blank=other).decode(logits)[0].text == "a"
+    assert ctc_op.BeamDecoder(tokens).decode(9 * np.eye(5)[[usual, 3, usual]])[0].text == "a"
 
 
 @pytest.mark.parametrize(
