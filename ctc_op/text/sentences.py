@@ -12,6 +12,9 @@ _ABBREVIATION = re.compile(
     rf"(?i:{_TITLES}|etc)|k[gm]|[cm]m|[IVX]{{2,}}|(?![AEIOUY])[A-Z](?:(?![aeiouy])[a-z])+"
 )
 _DIRECTION = r"(?:[\[\u3010][^\[\]\u3010\u3011]{1,200}[\]\u3011])+"
+_IN_PARENTHESES = re.compile(
+    r"(?m)^[- ]*(\([^()\n]{4,40}\))"
+)  # as subtitles for the deaf have them
 # A speaker's label begins a line. It is up to three words and a colon, as in "Dr. Brown (on TV):",
 # or in Chinese and Japanese a few characters and a wide colon. \w would not match a name's marks.
 _NAME = r"[^\s:,;!?()\[\]]{1,20}"
@@ -23,11 +26,13 @@ _SPEAKER = re.compile(
 
 def asides(text: str) -> Iterator[tuple[int, int]]:
     """The start and end of each speaker's label, such as "SPEAKER 2:", and each [direction]."""
-    for match in _SPEAKER.finditer(text.replace("\r", "\n")):
+    text = text.replace("\r", "\n")
+    for match in _SPEAKER.finditer(text):
         later_words = (match["later_words"] or "").split()  # In prose they are in lower case.
         if all(word[0].isupper() or word.lstrip("#").isdigit() for word in later_words):
             yield match.span("label")
     yield from (match.span() for match in re.finditer(_DIRECTION, text))
+    yield from (match.span(1) for match in _IN_PARENTHESES.finditer(text) if match[1].isupper())
 
 
 def is_abbreviation(word: str) -> bool:

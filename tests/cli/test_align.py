@@ -154,6 +154,7 @@ def test_a_text_that_is_not_unicode_is_warned_of_or_named(command):
         ("a.txt a.wav", "a.wav is not text"),
         ("a.wav bad.srt -o a.srt", "bad.srt has a line that belongs to no valid cue: 'Good'"),
         ("a.wav srt.txt -o a.srt", "srt.txt holds subtitles"),
+        ("a.wav a.ass -o a.srt", "a.ass holds subtitles; only a .srt or .vtt"),
         ("a.wav empty.json", "empty.json has no words"),
         ("a.wav other.txt -o a.srt", "no word of other.txt is heard"),
         ("a.wav a.txt -o a.srt -o a.doc", "a.doc must end in one of .srt"),
@@ -171,6 +172,7 @@ def test_bad_input_is_named_and_nothing_is_written(command, line, message):
     Path("empty.json").write_text("{}")
     Path("bad.srt").write_text("Good\nmorning")
     Path("srt.txt").write_text("1\n00:00:01,000 --> 00:00:02,000\nGood morning")
+    Path("a.ass").write_text("[Script Info]\nTitle: Good morning")
     Path("said").write_text("Good morning")
     Path("other.txt").write_text("Quite unlike it.")
     before = {path: path.read_bytes() for path in Path().iterdir()}

@@ -71,6 +71,7 @@ def test_all_spoken_reports_the_words_for_which_there_are_no_frames():
         *["AL:", "SPEAKER 2:", "Dr. Brown:", "- O'NEIL:", "O\u2019NEIL:", "MAN (on TV):", "AL :"],
         *["ИВАН:", "Jan Šimek:", "JOSE\u0301:", "राम:", "वक्ता 2:"],
         *["[door 7 slams]", "[music]\r\nAL:", "[00:01] AL:", "([sighs][coughs])"],
+        "- (2 SHOTS)",
     ],
 )
 def test_labels_and_directions_take_no_speech_and_are_not_unspoken(aside, all_spoken):
@@ -86,7 +87,9 @@ def test_what_only_looks_like_a_label_or_a_direction_is_spoken_if_it_is_heard(te
     assert heard("LISTEN|GOOD|DAY", text) == (["LISTEN", "GOOD", "DAY"], [])
 
 
-@pytest.mark.parametrize("text", ["Nobody said this: good day", "Nobody[sic] good day"])
+@pytest.mark.parametrize(
+    "text", ["Nobody said this: good day", "Nobody[sic] good day", "(Nobody did) good day"]
+)
 def test_prose_and_parts_of_words_are_not_labels_or_directions(text):
     found = align_text(said("GOOD|DAY"), text, LETTERS)
     assert [word.text for word in found.unspoken] == text.split()[:-2]
