@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,13 @@ def as_array(value: Any, name: str) -> Array:
     """`value` as an array, sharing its memory where it is an array or a CPU tensor."""
     if type(value) is np.ndarray:
         return value
+    read: Callable[[Any], Array] = np.asarray
     if hasattr(value, "detach"):
         value = value.detach()
         if str(value.dtype).lower().endswith("bfloat16"):
-            return _bfloat16_bits(value)
+            read = _bfloat16_bits
     try:
-        return np.asarray(value)
+        return read(value)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} cannot be read as an array: {error}") from None

@@ -32,7 +32,6 @@ if not (Path(library_path()).exists() and Path(__file__).with_name("_binding.py"
 from ctc_op._core import _binding  # noqa: E402
 
 ffi: Any = _binding.ffi
-new, cast, from_buffer, unpack = ffi.new, ffi.cast, ffi.from_buffer, ffi.unpack
 
 
 def load(path: str) -> Any:

@@ -62,7 +62,7 @@ class CTCLoss(torch.autograd.Function):
 
 
 def _call_node(ctx: Any, adjoint: Tensor) -> Tensor | None:
-    """The backward pass without autograd, which would have made the adjoint like the loss."""
+    """`loss.grad_fn(adjoint)`, as ESPnet calls it, with an adjoint that autograd has not cast."""
     (_, scores, _), (_, _, options, _) = ctx.saved_tensors, ctx.others
     like = new_loss(scores, options)
     return CTCLoss.backward(ctx, adjoint.to(like).expand_as(like))[0]

@@ -126,7 +126,7 @@ def _define_twins(name: str, *definition: Any) -> tuple[Any, Any]:
 
 
 def _call_twin(twins: Any, first: Any, scores: Tensor, labels: Tensor, *others: Any) -> Any:
-    """Under the compiler, the labels of CUDA scores are on the CPU only if there are no kernels."""
+    """Chooses by the labels, which `_traced.loss` puts on the CPU if a GPU has no kernels."""
     capturable, uncapturable = twins
     operator = uncapturable if scores.is_cuda and not labels.is_cuda else capturable
     return operator(first, scores, labels, *others)

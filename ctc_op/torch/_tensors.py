@@ -52,7 +52,7 @@ def on_cpu(value: Any) -> Any:
 
 
 def holds_tensors(value: Any) -> bool:
-    """Whether this is a list or tuple with a tensor in it."""
+    """Whether this is a list or tuple with a tensor in it. `isinstance` is slow on each int."""
     return isinstance(value, (list, tuple)) and any(
         type(item) is not int and isinstance(item, Tensor) for item in value
     )

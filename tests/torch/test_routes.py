@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+import ctc_op
 from tests.contract import REFUSALS
 from tests.drop_ins import feasible_problem, torch_arguments
 
@@ -221,3 +222,9 @@ def test_threads_that_share_a_retained_graph_each_get_their_own_gradient(functio
         for thread in threads:
             thread.join()
     assert_equal(found, {factor: factor * expected for factor in (2, 4, 8)})
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_numpy_loss_names_scores_that_are_not_on_the_cpu(dtype):
+    with pytest.raises(TypeError, match=r"logits cannot be read as an array.*cpu\(\)"):
+        ctc_op.ctc_loss(torch.zeros(9, 7, dtype=dtype, device="meta"), [1, 2])
