@@ -26,7 +26,8 @@ class Options(NamedTuple):
     def unreduced(self) -> Options:
         """The same options for each utterance's own cost."""
         # PyTorch 2.5's compiler cannot follow `_replace`.
-        return Options(*self[:_REDUCTION], NONE, *self[_REDUCTION + 1 :])
+        blank, from_logits, batch_first, zero_infinity, _, delay_penalty = self
+        return Options(blank, from_logits, batch_first, zero_infinity, NONE, delay_penalty)
 
     def as_floats(self) -> list[float]:
         return [float(value) for value in self]
@@ -35,9 +36,6 @@ class Options(NamedTuple):
     def from_floats(values: Sequence[float]) -> Options:
         kinds = map(type, Options())
         return Options(*[kind(value) for kind, value in zip(kinds, values, strict=True)])
-
-
-_REDUCTION = Options._fields.index("reduction")
 
 
 def make_options(

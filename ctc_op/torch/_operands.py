@@ -19,7 +19,8 @@ from ctc_op._core.inputs import PAST_THE_END, Names
 from ctc_op._core.options import Options
 from ctc_op.torch._tensors import batch_major, dtype_name, holds_tensors
 
-_P, _R = ParamSpec("_P"), TypeVar("_R")
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 # By the function that was called. An operator takes no named tuple, so it gets one of these keys.
 NAMES = {
