@@ -237,8 +237,6 @@ def _check_buffers(
         if buffer.dtype not in _SUFFIXES or buffer.dtype != acts.dtype:
             wanted = "float32 or float64" if buffer is acts else f"{acts.dtype} like acts"
             raise TypeError(f"{name} must be {wanted}, not {buffer.dtype}")
-        if buffer.nbytes and not buffer.address:  # which the library would take for "not wanted"
-            raise ValueError(f"{name} has no memory of its own; if it wraps an array, pass that")
         if not buffer.is_dense:
             raise ValueError(f"{name} must be C-contiguous and aligned")
         if name != "acts" and not buffer.is_writeable:

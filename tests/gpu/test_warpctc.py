@@ -65,12 +65,7 @@ def test_it_waits_for_the_stream_that_an_array_names(runtime):
         (TypeError, "acts must be on the GPU", "acts", lambda g: np.zeros((30, 4, 7), "f4")),
         (TypeError, "grads must be float32", "grads", lambda g: altered(g["grads"], typestr="<i4")),
         (ValueError, "C-contiguous", "acts", lambda g: altered(g["acts"], strides=(4, 120, 480))),
-        (
-            ValueError,
-            "grads has no memory",
-            "grads",
-            lambda g: altered(g["grads"], data=(0, False)),
-        ),
+        (TypeError, "grads .* no memory", "grads", lambda g: altered(g["grads"], data=(0, False))),
         (ValueError, "grads overlaps acts", "grads", lambda g: g["acts"]),
         (ValueError, "workspace overlaps grads", "workspace", lambda g: g["grads"].ptr),
         (ValueError, "workspace is missing", "workspace", lambda g: None),
