@@ -44,7 +44,8 @@ class Band {
   // find_offset() only if it may drop any.
   template <class Offset>
   Range narrow(Range block, Offset find_offset) {
-    Range kept{std::max(visited_.first, to_the_end.at(block.first - 1).first), visited_.last};
+    Range kept = visited_;
+    if (block.first > 0) kept.first = std::max(kept.first, to_the_end.at(block.first - 1).first);
     if (margin_ && block.first >= next_try_) {
       const double offset = find_offset();
       const double floor = floor_ ? *floor_ : guess_floor(kept, block.first, offset);

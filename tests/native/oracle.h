@@ -32,14 +32,15 @@ Problem ragged(int frames, int labels, int classes, int utterances, float scale 
 }
 
 // One utterance as a trained model hears it, with a label in every third frame. The model hears
-// the labels from `stutter` on a second time, and more clearly, unless that is 0.
+// the labels from `stutter` on a second time, and more clearly, unless that is 0. A sharper model
+// would have a loss near 0, where floats are promised only 1e-7 a frame and `is_close` asks more.
 Problem trained(int labels, int classes, int stutter = 0) {
   const int repeated = stutter ? 40 : 0;
   Problem p = ragged(3 * (labels + repeated), labels, classes, 1, 1);
   for (int t = 0; t < p.frames; ++t) {
     const bool is_second_time = stutter && t / 3 >= stutter + repeated;
     const int label = p.labels[t / 3 - (is_second_time ? repeated : 0)];
-    p.scores[p.at(t, 0) + (t % 3 == 1 ? label : 0)] += is_second_time ? 30 : 12;
+    p.scores[p.at(t, 0) + (t % 3 == 1 ? label : 0)] += is_second_time ? 30 : 7;
   }
   return p;
 }
