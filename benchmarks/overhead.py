@@ -36,12 +36,9 @@ def sized_but_not_launched(batch: Any, results: Any, context: Any) -> int:
 
 @contextlib.contextmanager
 def stubbed_cuda(transcripts_on: str) -> Iterator[None]:
-    stubs = SimpleNamespace(
-        ctc_op_check=lib.ctc_op_check,
-        ctc_op_loss=lib.ctc_op_loss,
-        ctc_op_gpu_loss=sized_but_not_launched,
-        ctc_op_gpu_rescale=lambda *_: 0,
-    )
+    stubs = SimpleNamespace(**{name: getattr(lib, name) for name in dir(lib)})
+    stubs.ctc_op_gpu_loss = sized_but_not_launched
+    stubs.ctc_op_gpu_rescale = lambda *_: 0
     with as_if_on_cuda(transcripts_on), mock.patch.object(call, "lib", stubs):
         yield
 
