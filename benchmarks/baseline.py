@@ -89,7 +89,7 @@ def print_race(name: str, before: common.Timing, now: common.Timing) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("earlier", help="a commit to build, or the folder of a built checkout")
-    args = common.set_up(parser)
+    args = common.set_up(parser, rounds=21)
     earlier = load_earlier(args.earlier)
     print(common.describe_machine())
     has_speech = common.has_speech()

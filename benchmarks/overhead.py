@@ -44,7 +44,7 @@ def stubbed_cuda(transcripts_on: str) -> Iterator[None]:
 
 
 def main() -> None:
-    args = common.set_up(argparse.ArgumentParser(description=__doc__))
+    args = common.set_up(argparse.ArgumentParser(description=__doc__), rounds=41)
     torch.set_num_threads(THREADS)
     inputs = common.make_inputs(TINY)
     logits = torch.from_numpy(inputs.logits).requires_grad_()
