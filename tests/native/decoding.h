@@ -73,8 +73,8 @@ enum class Mode { plain, tokens, lexicon, pattern };
 inline Owned<ctc_op_decoder> make_decoder(ctc_op_model* model, int width, Mode mode = Mode::plain) {
   const int64_t sizes[] = {0, 0, 1, 1}, word_sizes[] = {1, 2}, hotword_size = 4;
   const uint8_t begins_word[] = {0, 1, 0, 0};
-  const uint8_t kinds[] = {CTC_OP_LETTER,
-                           mode == Mode::lexicon ? CTC_OP_PUNCTUATION : CTC_OP_LETTER};
+  const uint8_t kind_of_b = mode == Mode::lexicon ? CTC_OP_PUNCTUATION : CTC_OP_LETTER;
+  const uint8_t kinds[] = {CTC_OP_LETTER, kind_of_b};
   const double bonus = 1;
   ctc_op_decoder_options options{};
   options.pieces = {"AB", sizes, 4};
