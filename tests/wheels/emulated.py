@@ -23,8 +23,16 @@ WINE_SETTINGS = {
     "WINEDLLOVERRIDES": "ucrtbase=n,b",
     "LC_ALL": "C.UTF-8",  # in which Wine reads the names of files
 }
-# pip would choose colorama, which pytest needs on Windows, by the system that pip itself runs on.
-FOR_TESTS = ["cffi", "colorama", "hypothesis", "ml_dtypes", "praatio", "pytest", "webvtt-py"]
+FOR_TESTS = [
+    "cffi",
+    "colorama",  # pytest needs it on Windows, but pip goes by the system that pip itself runs on
+    "hypothesis",
+    "interegular",
+    "ml_dtypes",
+    "praatio",
+    "pytest",
+    "webvtt-py",
+]
 
 
 def need(program, advice):
