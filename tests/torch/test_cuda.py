@@ -1,5 +1,7 @@
 """ctc_op.torch off the CPU, with the CPU answering for the kernels."""
 
+import re
+import sys
 from dataclasses import replace
 from unittest import mock
 
@@ -17,6 +19,7 @@ from tests.drop_ins import (
     through_torch,
     torch_arguments,
 )
+from tests.programs import run
 
 torch = pytest.importorskip("torch")
 
@@ -197,3 +200,9 @@ def test_another_device_goes_through_the_cpu():
     assert loss.device.type == "lazy"
     results = [(x.cpu(), torch.autograd.grad(x, logits)) for x in (loss, ctc_loss(logits, *rest))]
     torch.testing.assert_close(*results)
+
+
+@pytest.mark.source
+def test_the_overhead_benchmarks_stubs_still_fit_the_route():
+    table = run(sys.executable, "-m", "benchmarks.overhead", "--rounds=2")
+    assert re.findall(r"labels on the (\w+) *\| \d", table) == ["device", "CPU"]
