@@ -1,25 +1,32 @@
-"""Records what a release promises: its public signatures, and pickles of its objects.
+"""Records what a release promises: its headers, its public signatures and its stored files.
 
     python -m tests.released.record FOLDER
 
-Run it on the release itself, with tiny.arpa in FOLDER. Each folder here is named after its commit.
+Run it on the release itself. Each folder here is named after its commit.
 """
 
 import importlib
 import inspect
 import json
+import os
 import pickle
+import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 MODULES = ["", ".alignment", ".functional", ".graph", ".jax", ".op", ".paddle", ".plot"]
 MODULES += [".reference", ".torch", ".transformers", ".warpctc", ".decoding", ".pyctcdecode"]
+MODULES += [".speech", ".installation"]
 
 TOKENS = ["<pad>", *"|ACEHTU"]
 THE_CUT = 12.0 * np.eye(8)[[0, 6, 5, 4, 1, 3, 7, 7, 6, 0]]
 THE_CUT[6:8, 2] = 11.5  # CAT is close.
+
+# Under this, an object names its files by relative paths, so its pickle opens in any checkout.
+relative_paths = mock.patch("os.path.abspath", os.fspath)
 
 
 def parameters_of(function):
@@ -53,50 +60,89 @@ def signatures():
     }
 
 
-def text_objects(folder):
-    import ctc_op
-    from ctc_op.pyctcdecode import BeamSearchDecoderCTC, build_ctcdecoder
+def write_unigram_model(path, scores):
+    rows = "".join(f"{score} {word}\n" for word, score in scores.items())
+    Path(path).write_text(f"\\data\\\nngram 1={len(scores)}\n\n\\1-grams:\n{rows}\n\\end\\\n")
 
-    model = ctc_op.LanguageModel(folder / "tiny.arpa")
-    model._source = model._source._replace(path="tiny.arpa")  # to open in any checkout
+
+def decoders():
+    import ctc_op
+    from ctc_op.pyctcdecode import build_ctcdecoder
+
+    shutil.copy(Path(__file__).parent / "892438c" / "tiny.arpa", ".")
+    special = {"<unk>": -4, "<s>": -99, "</s>": -1}
+    write_unigram_model("letters.arpa", special | dict.fromkeys("|ACEHT", -1) | {"U": -2})
+    model = ctc_op.LanguageModel("tiny.arpa")
     decoder = ctc_op.BeamDecoder(TOKENS, model, lm_weight=0.9, beam_width=7)
-    drop_in = build_ctcdecoder(TOKENS, folder / "tiny.arpa", alpha=0.6, beta=1.0)
-    drop_in = BeamSearchDecoderCTC(drop_in._labels, False, model, drop_in._weights)
     pieces = {"▁T": 0, "HE": 1, "▁C": 2, "AT": 3, "UT": 5}
-    alignment = ctc_op.forced_align(THE_CUT, [6, 5, 4, 1, 3, 7, 6])
-    text = "The cut.\nNobody said this."
     return {
         "model": model,
         "decoder": decoder,
-        "subwords": ctc_op.BeamDecoder(pieces, blank=-1, separator="▁", hotwords={"cat": 3}),
-        "drop_in": drop_in,
         "hypotheses": decoder.decode(THE_CUT, n_best=2),
-        "words": (alignment, alignment.spans, alignment.words(TOKENS)),
-        "text": ctc_op.align_text(THE_CUT, text, TOKENS, frame_seconds=0.5),
+        "default_weights": ctc_op.BeamDecoder(TOKENS, model),
+        "subwords": ctc_op.BeamDecoder(pieces, blank=-1, separator="▁", hotwords={"cat": 3}),
+        "letter_model": ctc_op.BeamDecoder(TOKENS, "letters.arpa"),
+        "lexicon": ctc_op.BeamDecoder(TOKENS, lexicon=["the", "cat"]),
+        "closed": ctc_op.BeamDecoder(TOKENS, model, unknown_word_penalty=np.inf),
+        "pattern": ctc_op.BeamDecoder(TOKENS, pattern="THE C[AE]T"),
+        "drop_in": build_ctcdecoder(TOKENS, "tiny.arpa", alpha=0.6, beta=1.0),
     }
+
+
+def alignments():
+    import ctc_op
+
+    scores = np.log(np.array([[1, 8, 1], [8, 1, 1], [1, 1, 8], [1, 2, 7]]) / 10)
+    untouched, read = (ctc_op.forced_align(scores, [1, 2]) for _ in range(2))
+    assert read.spans
+    alignment = ctc_op.forced_align(THE_CUT, [6, 5, 4, 1, 3, 7, 6])
+    text = ctc_op.align_text(THE_CUT, "The cut.\nNobody said this.", TOKENS, frame_seconds=0.5)
+    assert text.lines
+    return {
+        "alignments": [untouched, read],
+        "words": (alignment, alignment.spans, alignment.words(TOKENS)),
+        "text": text,
+        "lines": text.lines,
+    }
+
+
+def recogniser():
+    """One that names the folder `model`, which a test fills."""
+    from ctc_op.speech import Recogniser
+    from tests.wav2vec2 import save_small_model
+
+    save_small_model(Path("model"))
+    Recogniser("model", "cpu")  # so that Transformers imports what it needs before the patch
+    with relative_paths:
+        made = Recogniser("model", "cpu")
+    shutil.rmtree("model")
+    return made
 
 
 def main(folder):
     import torch
 
     import ctc_op
+    import ctc_op.paddle
     from ctc_op.torch import CTCLoss, WarpCTCLoss
 
     rows = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in signatures().items()]
-    (folder / "signatures.json").write_text("{\n" + ",\n".join(rows) + "\n}\n")
-    scores = np.log(np.array([[1, 8, 1], [8, 1, 1], [1, 1, 8], [1, 2, 7]]) / 10)
-    untouched, read = (ctc_op.forced_align(scores, [1, 2]) for _ in range(2))
-    assert read.spans
-    (folder / "alignments.pickle").write_bytes(pickle.dumps([untouched, read]))
+    folder.mkdir()
+    os.chdir(folder)
+    Path("signatures.json").write_text("{\n" + ",\n".join(rows) + "\n}\n")
+    shutil.copytree(ctc_op.include_dir(), "include", ignore=shutil.ignore_patterns("private"))
     losses = CTCLoss(2, "sum", True, from_logits=True, batch_first=True), WarpCTCLoss(2, True)
-    torch.save(torch.nn.ModuleList(losses), folder / "torch_losses.pt")
-    from ctc_op.paddle import CTCLoss
+    torch.save(torch.nn.ModuleList(losses), "torch_losses.pt")
 
-    (folder / "paddle_loss.pickle").write_bytes(pickle.dumps(CTCLoss(2, "sum")))
-    objects = text_objects(folder)
+    with relative_paths:
+        objects = decoders() | alignments()
+    objects["recogniser"] = recogniser()
+    objects["paddle_loss"] = ctc_op.paddle.CTCLoss(2, "sum")
     for name, value in objects.items():
-        (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))
-    objects["text"].save(folder / "text.json")
+        Path(f"{name}.pickle").write_bytes(pickle.dumps(value))
+    objects["drop_in"].save_to_dir("drop_in")
+    objects["text"].save("text.json")
+    objects["text"].save("text.jsonl")
 
 
 if __name__ == "__main__":

@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 
 import ctc_op
+from ctc_op.pyctcdecode import BeamSearchDecoderCTC
 from tests.programs import require, run
 from tests.released.record import THE_CUT, TOKENS, describe
 
 HERE = Path(__file__).parent
-RELEASES = ["8fcb612", "892438c"]
+RELEASES = ["8fcb612", "892438c", "9d810ec"]
 SIGNATURES = {name: json.loads((HERE / name / "signatures.json").read_text()) for name in RELEASES}
 NEEDS = {"torch": "torch", "jax": "jax", "paddle": "paddle", "plot": "matplotlib"}
 # Where a call has a vocabulary, these defaults became None, which means the same wherever they were
@@ -28,11 +29,14 @@ opens_arrays = pytest.mark.skipif(
 )
 
 
-@pytest.fixture
-def stored(monkeypatch):
-    """Opens a pickle of 892438c, beside the language model that it may name."""
-    monkeypatch.chdir(HERE / "892438c")
+@pytest.fixture(params=RELEASES[1:])
+def stored(request, monkeypatch):
+    """Opens a release's pickle, beside the language model that it may name."""
+    monkeypatch.chdir(HERE / request.param)
     return lambda name: pickle.loads(Path(f"{name}.pickle").read_bytes())
+
+
+since_format_3 = pytest.mark.parametrize("stored", RELEASES[2:], indirect=True)
 
 
 def assert_takes_the_same_calls(released, today, what):
@@ -115,9 +119,45 @@ def test_a_released_decoder_keeps_its_blank_separator_and_hotwords(stored):
     assert (best.text, best.score - best.ctc_score) == ("THE CAT", pytest.approx(3))
 
 
-def test_a_released_drop_in_decoder_opens_whole(stored):
-    text, _, _, ctc_score, score = stored("drop_in").decode_beams(THE_CUT)[0]
+@since_format_3
+@pytest.mark.parametrize(
+    ("name", "gain"),
+    [
+        ("default_weights", 2 * 0.5 - 0.7 * 3 * np.log(10)),
+        ("closed", 2 * 0.5 - 0.7 * 3 * np.log(10)),
+        ("letter_model", 2 * 0.5 - 0.7 * 8 * np.log(10)),
+        ("lexicon", 0),
+        ("pattern", 0),
+    ],
+)
+def test_a_released_decoder_keeps_its_weights_and_constraints(stored, name, gain):
+    [best] = stored(name).decode(THE_CUT)
+    assert (best.text, best.score - best.ctc_score) == ("THE CAT", pytest.approx(gain))
+
+
+def assert_is_the_released_drop_in(decoder):
+    text, _, _, ctc_score, score = decoder.decode_beams(THE_CUT)[0]
     assert (text, score - ctc_score) == ("THE CAT", pytest.approx(2 - 0.6 * 3 * np.log(10)))
+
+
+def test_a_released_drop_in_decoder_opens_whole(stored):
+    assert_is_the_released_drop_in(stored("drop_in"))
+
+
+@pytest.mark.parametrize("release", RELEASES[2:])
+def test_a_released_drop_in_decoders_folder_opens_whole(release):
+    assert_is_the_released_drop_in(BeamSearchDecoderCTC.load_from_dir(HERE / release / "drop_in"))
+
+
+@pytest.mark.parametrize("release", RELEASES[2:])
+def test_a_released_recogniser_loads_its_model(release, tmp_path, monkeypatch):
+    from tests import wav2vec2
+
+    wav2vec2.save_small_model(tmp_path / "model")
+    monkeypatch.chdir(tmp_path)
+    recogniser = pickle.loads((HERE / release / "recogniser.pickle").read_bytes())
+    logits = recogniser.logits((np.zeros(16000, np.float32), 16000))
+    assert logits.shape == (49, len(wav2vec2.TOKENS))
 
 
 @opens_arrays
@@ -127,6 +167,7 @@ def test_released_spans_and_words_open_whole(stored):
     assert [(word.text, word.start, word.end) for word in words] == [("THE", 1, 4), ("CUT", 5, 9)]
 
 
+@opens_arrays
 def test_a_released_text_alignment_opens_whole_and_its_json_keeps_every_key(stored, tmp_path):
     found = stored("text")
     assert isinstance(found, ctc_op.TextAlignment)
@@ -138,6 +179,21 @@ def test_a_released_text_alignment_opens_whole_and_its_json_keeps_every_key(stor
     for old, new in zip(then.pop("words"), now["words"], strict=True):
         assert old.items() <= new.items()
     assert then.items() <= now.items()
+
+
+@opens_arrays
+@since_format_3
+def test_released_lines_open_whole_and_a_training_set_keeps_every_key(stored, tmp_path):
+    found, lines = stored("text"), stored("lines")
+    assert found.lines == lines
+    assert [line[:3] for line in lines] == [
+        ("The cut.", 0.5, 4.5),
+        ("Nobody said this.", None, None),
+    ]
+    found.save(tmp_path / "text.jsonl")
+    then, now = (json.loads(Path(folder, "text.jsonl").read_text()) for folder in (".", tmp_path))
+    assert then.keys() <= now.keys()
+    assert (now["audio_filepath"], now["text"]) == (then["audio_filepath"], then["text"])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's tools")
