@@ -1,6 +1,6 @@
 """A fast and exact CTC loss, as a graph op and as NumPy functions."""
 
-from ctc_op._core.diagnostics import InfeasibleWarning, UnnormalizedWarning
+from ctc_op._core.diagnostics import InfeasibleWarning
 from ctc_op._core.library import include_dir, library_path
 from ctc_op.alignment import Alignment, Span, Word, align_text, forced_align, greedy_decode
 from ctc_op.decoding import BeamDecoder, Hypothesis, LanguageModel, Stream
@@ -27,7 +27,6 @@ __all__ = [
     "TextAlignment",
     "TextLine",
     "TextWord",
-    "UnnormalizedWarning",
     "Word",
     "align_text",
     "ctc",

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ctc_op._core.arrays import Array, as_numbers
 from ctc_op._core.inputs import Batch, as_scores, unlabelled_batch
 from ctc_op._core.options import make_options
-from ctc_op._core.probabilities import first_utterance, warn_of_probabilities
+from ctc_op._core.probabilities import first_utterance, refuse_probabilities
 from ctc_op._core.views import view_of
 from ctc_op._warnings import warn
 from ctc_op.text.vocabulary import Vocabulary
@@ -34,7 +34,7 @@ def batch_for(
     blank = vocabulary.blank_of(scores.shape[-1]) if scores.ndim in (2, 3) else 0
     options = make_options(blank=blank, batch_first=batch_first, from_logits=from_logits)
     batch = unlabelled_batch(view_of(scores), input_lengths, options)
-    warn_of_probabilities(scores, batch_first)
+    refuse_probabilities(scores, batch_first)
     if scores.size and (rival := vocabulary.rival_blank(scores.shape[-1])) is not None:
         frames = min(_SAMPLE, batch.all_frame_counts()[0])
         sample = as_numbers(first_utterance(scores, batch_first)[:frames])

@@ -24,6 +24,7 @@ class _Keywords(TypedDict, total=False):
     blank: int
     batch_first: bool
     from_logits: bool
+    unnormalized: bool
     zero_infinity: bool
     delay_penalty: float
     threads: int | None
@@ -54,6 +55,7 @@ def ctc_loss(
     blank: int = 0,
     batch_first: bool = False,
     from_logits: bool = True,
+    unnormalized: bool = False,
     zero_infinity: bool = False,
     delay_penalty: float = 0.0,
     threads: int | None = None,
@@ -75,6 +77,7 @@ def ctc_loss(
         blank: the blank's class; -1 is the last.
         batch_first: `logits` is [N, T, A].
         from_logits: if False, the scores are log-probabilities and are used as they stand.
+        unnormalized: accept log-probabilities that do not sum to 1, as with label priors.
         zero_infinity: an utterance with no valid path costs 0, rather than inf and a warning.
         delay_penalty: a path gains `-delay_penalty * (t - T // 2)` for each label that it begins at
             frame t of its utterance's T, which teaches a streaming model to emit early.
@@ -84,7 +87,7 @@ def ctc_loss(
         The costs, [N]: float64 for float64 scores, otherwise float32.
 
     Raises:
-        ValueError: a label, length or shape is wrong.
+        ValueError: a label, length or shape is wrong, or log-probabilities are not normalised.
         TypeError: an argument has the wrong type.
     """
     scores = as_scores(logits)
@@ -92,6 +95,7 @@ def ctc_loss(
         blank=blank,
         batch_first=batch_first,
         from_logits=from_logits,
+        unnormalized=unnormalized,
         zero_infinity=zero_infinity,
         delay_penalty=delay_penalty,
     )
@@ -129,6 +133,7 @@ def ctc_loss_and_grad(
     blank: int = 0,
     batch_first: bool = False,
     from_logits: bool = True,
+    unnormalized: bool = False,
     zero_infinity: bool = False,
     delay_penalty: float = 0.0,
     threads: int | None = None,
@@ -147,6 +152,7 @@ def ctc_loss_and_grad(
         blank=blank,
         batch_first=batch_first,
         from_logits=from_logits,
+        unnormalized=unnormalized,
         zero_infinity=zero_infinity,
         delay_penalty=delay_penalty,
     )

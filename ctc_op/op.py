@@ -8,6 +8,9 @@ from ctc_op.graph.ops import scale
 
 __all__ = ["CTC", "ctc"]
 
+# With more frames, a float32 percentage can round to a whole number, and then lose a frame.
+_MOST_FRAMES_FOR_FLOAT32 = 2**16
+
 
 class CTC(ng.Op):
     """Each utterance's CTC loss. Build one with `ctc`.
@@ -38,9 +41,11 @@ class CTC(ng.Op):
         if length_unit not in ("percent", "frames"):
             raise ValueError(f"length_unit must be 'percent' or 'frames', not {length_unit!r}")
         self.length_unit = length_unit
-        self.check_feed(2, uttlens_pct.dtype)
 
         activs, batch, classes = _with_classes_last(activs)
+        self.batch_first = activs.axes[0] == batch
+        self._frames = activs.axes[1 if self.batch_first else 0].length
+        self.check_feed(2, uttlens_pct.dtype)
         for name in ("uttlens_pct", "lbl_lens"):
             axes = counted[name].axes
             if sorted(axes.lengths) not in ([batch.length], sorted([1, batch.length])):
@@ -52,7 +57,6 @@ class CTC(ng.Op):
         )
         self.blank = _class_index(options.blank, classes)
         self.zero_infinity, self.delay_penalty = options.zero_infinity, options.delay_penalty
-        self.batch_first = activs.axes[0] == batch
         if activs.dtype == "float16":
             # So that the gradient is rounded on its way back: once, after the incoming adjoint.
             activs = activs * ng.constant(1.0, dtype="float32")
@@ -60,8 +64,13 @@ class CTC(ng.Op):
         self.grads = self.add_result(activs.axes, activs.dtype)
 
     def check_feed(self, index: int, dtype: object) -> None:
-        if index == 2 and self.length_unit == "percent" and dtype == "float16":
-            raise TypeError("uttlens_pct is float16, which is too coarse for percentages")
+        if index != 2 or self.length_unit != "percent":
+            return
+        if dtype == "float16" or (dtype == "float32" and self._frames > _MOST_FRAMES_FOR_FLOAT32):
+            raise TypeError(
+                f"uttlens_pct is {dtype}, which is too coarse for percentages of {self._frames} "
+                'frames. Pass float64, or frame counts with length_unit="frames"'
+            )
 
     def adjoint(self, index: int, delta: ng.Op) -> ng.Op:
         if index != 0:

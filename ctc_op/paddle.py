@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -13,8 +12,10 @@ from paddle.autograd import PyLayer
 
 from ctc_op._core import versions
 from ctc_op._core.arrays import BFLOAT16_BITS, Array
-from ctc_op._core.call import DEFAULT_RESOURCES, Loss, rescale
+from ctc_op._core.call import Loss, rescale
+from ctc_op._core.diagnostics import warn_infinite_losses
 from ctc_op._core.inputs import Batch, Names, make_batch
+from ctc_op._core.library import lib
 from ctc_op._core.options import NONE, Options, make_options
 from ctc_op._core.views import View, address_of, view_of
 
@@ -56,7 +57,8 @@ def ctc_loss(
         blank: the blank's class; -1 is the last.
         reduction: "none", "sum", or "mean" for the mean of `loss / max(label_length, 1)`.
         norm_by_times: divide each utterance's gradient, but not its loss, by its frames.
-        zero_infinity: changes nothing. An utterance with no valid path always costs 0.
+        zero_infinity: an utterance whose every path is masked costs 0, rather than inf and a
+            warning. One that is too short for its labels always costs 0.
         delay_penalty: a path gains `-delay_penalty * (t - T // 2)` for each label that it begins at
             frame t of its utterance's T, which teaches a streaming model to emit early.
 
@@ -72,7 +74,7 @@ def ctc_loss(
             "ctc_op.paddle runs only in dynamic mode: compute the loss outside the static graph"
         )
     options = make_options(
-        blank=blank, reduction=reduction, zero_infinity=True, delay_penalty=delay_penalty
+        blank=blank, reduction=reduction, zero_infinity=zero_infinity, delay_penalty=delay_penalty
     )
     transcripts = labels, input_lengths, label_lengths
     loss: Tensor = _loss(log_probs, transcripts, options, norm_by_times)
@@ -136,13 +138,25 @@ def _loss(
 
 
 def _compute(batch: Batch, gradient: Array | None = None) -> Array:
-    """The loss, reduced as the batch's options say."""
-    is_reduced = batch.options.reduction != NONE
-    loss = np.empty(() if is_reduced else batch.scores.owner.shape[1:-1], batch.cost_dtype)
-    results = {"total" if is_reduced else "costs": address_of(loss)}
-    view = None if gradient is None else view_of(gradient)
-    Loss(batch, DEFAULT_RESOURCES, gradient=view, **results).compute()
-    return loss
+    """The loss, reduced as the batch's options say.
+
+    As in Paddle, an utterance that is too short costs 0 whatever `zero_infinity` is.
+    """
+    options, utterances = batch.options, batch.scores.shape[1]
+    costs, total = np.empty(utterances, batch.cost_dtype), np.zeros((), batch.cost_dtype)
+    outcomes = np.empty(utterances, np.int32)
+    infeasible = Loss(
+        replace(batch, options=options._replace(zero_infinity=True)),
+        costs=address_of(costs),
+        total=address_of(total) if options.reduction != NONE else 0,
+        gradient=None if gradient is None else view_of(gradient),
+        outcomes=address_of(outcomes),
+    ).compute()
+    if infeasible and not options.zero_infinity and lib.CTC_OP_MASKED in outcomes:
+        costs[outcomes == lib.CTC_OP_MASKED] = np.inf
+        total += np.inf
+        warn_infinite_losses(batch, costs)
+    return total if options.reduction != NONE else costs.reshape(batch.scores.owner.shape[1:-1])
 
 
 def _copy_of(view: View) -> View:
@@ -187,39 +201,29 @@ class _Derivative:
 
 
 def _differentiable_loss(scores: Tensor, derivative: _Derivative) -> Tensor:
-    loss: Tensor = _Loss.apply(scores, derivative)  # type: ignore[no-untyped-call]
-    still_held = weakref.ref(derivative)
+    """The loss as a tensor whose gradient is `derivative`'s.
 
-    # Paddle 3.3 frees a PyLayer's context in backward(), even under retain_graph, then crashes.
-    def refuse_second_backward(_: Tensor) -> None:
-        if still_held() is None:
-            raise RuntimeError(
-                "backward() can pass through ctc_op.paddle's loss only once; "
-                "add the losses up first, or use paddle.grad(..., retain_graph=True)"
-            )
+    A `PyLayer` would be the usual way, but Paddle 3.3 frees one in its first backward pass, even
+    under `retain_graph`, and crashes in the next. So Paddle's own ops lead from the loss to the
+    first score of each utterance. They bring the adjoint there, and a hook then replaces what they
+    brought by the gradient.
+    """
+    is_reduced = derivative.batch.options.reduction != NONE
+    first_scores = 0, slice(1), ..., slice(1)
 
-    loss.register_hook(refuse_second_backward)
+    def gradient_from(brought: Tensor) -> Any:
+        values = derivative.gradient(_as_array(brought[first_scores]).sum(axis=(0, -1)))
+        return _LastDerivative.apply(scores, brought, values[None])  # type: ignore[no-untyped-call]
+
+    alias = scores.unsqueeze(0)  # a new tensor to hold the hook, in the same memory
+    alias.register_hook(gradient_from)
+    loss: Tensor = alias[first_scores].sum(axis=None if is_reduced else (0, -1))
+    loss.set_value(derivative.loss)  # which autograd does not see
     return loss
 
 
-class _Loss(PyLayer):
-    @staticmethod
-    def forward(ctx: Any, scores: Tensor, derivative: _Derivative) -> Tensor:
-        ctx.save_for_backward(scores)
-        ctx.derivative = derivative
-        return _as_tensor(derivative.loss.copy(), scores)
-
-    @staticmethod
-    def backward(ctx: Any, weights: Tensor) -> Any:
-        (scores,) = ctx.saved_tensor()
-        values = ctx.derivative.gradient(_as_array(weights))
-        if paddle.is_grad_enabled():
-            return _LastDerivative.apply(scores, weights, values)  # type: ignore[no-untyped-call]
-        return _as_tensor(values, scores)
-
-
 class _LastDerivative(PyLayer):
-    """The gradient under `create_graph`. A plain tensor would give a second derivative of 0."""
+    """The gradient. Under `create_graph`, a plain tensor would give a second derivative of 0."""
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, weights: Tensor, values: Array) -> Tensor:

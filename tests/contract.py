@@ -25,6 +25,7 @@ class Problem:
     from_logits: bool = True
     zero_infinity: bool = False
     delay_penalty: float = 0.0
+    unnormalized: bool = True  # since most problems give random scores as log-probabilities
 
     @property
     def flat_labels(self):

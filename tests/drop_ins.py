@@ -51,6 +51,7 @@ def through_torch(problem, weights=None, device="cpu"):
         *rest,
         *options,
         from_logits=problem.from_logits,
+        unnormalized=problem.unnormalized,
         delay_penalty=problem.delay_penalty,
     )
     costs.backward(torch.ones_like(costs) if weights is None else to_torch(weights).to(device))

@@ -23,6 +23,8 @@ GRAPH_NAMES = NUMPY_NAMES | {
 def call(function, problem, **options):
     """A function of the NumPy API on `problem`."""
     given = {"blank": problem.blank, "from_logits": problem.from_logits}
+    if function in (ctc_op.ctc_loss, ctc_op.ctc_loss_and_grad):
+        given["unnormalized"] = problem.unnormalized
     if problem.zero_infinity:
         given["zero_infinity"] = True
     if problem.delay_penalty:

@@ -1,12 +1,13 @@
 """The tables of contract.py, through the NumPy API, the graph and warp-ctc's C interface."""
 
 import contextlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import ctc_op
-from tests.contract import ANSWERS, KINDS, REFUSALS, assert_accurate, of_kind
+from tests.contract import ANSWERS, KINDS, REFUSALS, assert_accurate, of_kind, random_problem
 from tests.front_ends import (
     GRAPH_NAMES,
     NUMPY_NAMES,
@@ -90,6 +91,25 @@ def test_a_refusal_names_the_argument_the_utterance_and_the_value(name, front_en
     problem, field, pattern = REFUSALS[name]
     with pytest.raises(ValueError, match=f"^{names[field]}.*{pattern}"):
         front_end(problem)
+
+
+def check_fractions_as_percentages(device, zero_infinity):
+    def costs(percentages):
+        given = replace(problem, frame_counts=np.array(percentages))
+        return through_graph(given, device, length_unit="percent")[0]
+
+    problem = random_problem(300, 2, 5, 2, ragged=False, zero_infinity=zero_infinity)
+    problem.labels[:] = [1, 2]
+    with pytest.raises(ValueError, match=r"^uttlens_pct .*fractions.*utterance 1 gets 1 .*by 100"):
+        costs([1.0, 0.6])
+    assert (costs([1.0, 0.7]) > 0).all()  # Both are long enough.
+    if zero_infinity:
+        assert costs([2.0, 0.6])[1] == 0
+
+
+@pytest.mark.parametrize("zero_infinity", [False, True])
+def test_fractions_in_place_of_percentages_are_refused(zero_infinity):
+    check_fractions_as_percentages("cpu", zero_infinity)
 
 
 @pytest.mark.parametrize("name", REFUSALS)

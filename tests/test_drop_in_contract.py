@@ -56,12 +56,16 @@ def front_end(request):
         if answer.problem.from_logits or framework == "torch"
     ],
 )
+@pytest.mark.filterwarnings("ignore::ctc_op.InfeasibleWarning")
 def test_the_stated_answer(framework, name):
     answer = ANSWERS[name]
     costs, gradients = front_end_of(framework)(answer.problem)
     if framework == "paddle" and not answer.problem.zero_infinity:
-        assert not costs[answer.infeasible].any()
-        costs[answer.infeasible] = np.inf
+        problem = answer.problem
+        unmasked = replace(problem, scores=np.zeros_like(problem.scores))
+        is_too_short = (unmasked.reference[0] == np.inf) & ~np.isnan(costs)
+        assert not costs[is_too_short].any()
+        costs[is_too_short] = np.inf
     answer.check(costs, gradients)
 
 

@@ -84,6 +84,21 @@ def test_float16_percentages_are_refused_even_by_a_wider_placeholder():
         evaluate(costs, inputs, [*values[:2], values[2].astype(np.float16), values[3]])
 
 
+@pytest.mark.parametrize(("held", "fed"), [("f4", "f4"), ("f4", "f8"), ("f8", "f4")])
+def test_float32_percentages_are_refused_where_they_can_lose_a_frame(held, fed):
+    def cost(frames, held, fed):
+        activs = ng.constant(np.zeros((frames, 1, 2)), [ng.make_axis(frames, "REC"), one, two])
+        percentages = ng.placeholder([one], held)
+        op = ctc(activs, ng.constant([1], [one]), percentages, ng.constant([0], [one]))
+        return evaluate(op, [percentages], [np.array([100 * (frames - 1) / frames], fed)])[0]
+
+    one, two = ng.make_axis(1, "N"), ng.make_axis(2)
+    assert cost(2**16, held, fed) == pytest.approx((2**16 - 1) * np.log(2), rel=1e-9)
+    assert cost(2**16 + 1, "f8", "f8") == pytest.approx(2**16 * np.log(2), rel=1e-9)
+    with pytest.raises(TypeError, match=r"float32, which is too coarse.* Pass float64"):
+        cost(2**16 + 1, held, fed)
+
+
 def test_a_gradient_only_computation_is_never_stale():
     costs, inputs, values = ctc_graph(PROBLEM)
     step = make_transformer().computation(ng.deriv(costs, inputs[0]), *inputs)

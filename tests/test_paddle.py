@@ -142,13 +142,37 @@ def test_scores_edited_between_two_gradients_are_an_error(arguments):
         loss.backward()
 
 
-def test_grad_can_be_repeated_but_a_second_backward_is_an_error(arguments):
-    loss = ctc_loss(*arguments)
-    gradients = [paddle.grad(loss, arguments[0], retain_graph=True)[0] for _ in range(2)]
-    loss.backward(retain_graph=True)
-    np.testing.assert_array_equal(gradients, [arguments[0].grad] * 2)
-    with pytest.raises(OSError, match="only once"):
-        loss.backward()
+@pytest.mark.parametrize("reduction", ["none", "mean"])
+def test_a_retained_graph_gives_the_gradient_again_by_either_call(arguments, reduction):
+    logits = arguments[0]
+    (expected,) = paddle.grad(ctc_loss(*arguments, reduction=reduction), logits)
+    loss = ctc_loss(*arguments, reduction=reduction)
+    for passes in 1, 2:
+        loss.backward(retain_graph=True)
+        np.testing.assert_array_equal(logits.grad, passes * expected)
+        np.testing.assert_array_equal(paddle.grad(loss, logits, retain_graph=True)[0], expected)
+
+
+def test_two_losses_of_the_same_scores_add_their_gradients(arguments):
+    logits, *rest = arguments
+    (expected,) = paddle.grad(ctc_loss(*arguments), logits)
+    hidden = logits * 1
+    (ctc_loss(hidden, *rest) + ctc_loss(hidden, *rest) + hidden.sum()).backward()
+    np.testing.assert_allclose(logits.grad, 2 * expected + 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
+def test_a_label_that_is_masked_everywhere_costs_inf_unless_zero_infinity(reduction):
+    logits = np.zeros((20, 2, 6), np.float32)
+    logits[..., 1] = -np.inf
+    arguments = paddle.to_tensor(logits, stop_gradient=False), [[1, 2], [3]], None, None
+    with pytest.warns(ctc_op.InfeasibleWarning, match="utterance 0 .*-inf"):
+        loss = ctc_loss(*arguments, reduction=reduction)
+    assert loss.numpy().flat[0] == np.inf
+    loss.backward()
+    assert not arguments[0].grad.numpy()[:, 0].any()
+    assert arguments[0].grad.numpy()[:, 1].any()
+    assert ctc_loss(*arguments, reduction=reduction, zero_infinity=True).isfinite().all()
 
 
 def test_a_second_derivative_is_an_error(arguments):

@@ -21,7 +21,7 @@ def test_the_shade_is_each_labels_occupancy_and_the_line_is_the_best_path(rng):
     scores, labels = rng.standard_normal((30, 5)), np.array([1, 3, 3, 1, 4])
     ax = plot.alignment(scores, labels, frame_seconds=0.5)
     shade = ax.images[0].get_array()
-    _, gradient = ctc_op.ctc_loss_and_grad(scores, labels, from_logits=False)
+    _, gradient = ctc_op.ctc_loss_and_grad(scores, labels, from_logits=False, unnormalized=True)
     for label in set(labels):
         np.testing.assert_allclose(
             shade[labels == label].sum(axis=0), -gradient[:, label], atol=1e-9

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctc_op._core import library, signals
-from ctc_op._core.diagnostics import error_of, failure_of, warn_unnormalized
+from ctc_op._core.diagnostics import error_of, failure_of
 from ctc_op._core.inputs import Batch
 from ctc_op._core.library import INSTRUCTION_SETS, ffi, lib
 from ctc_op._core.memory import Workspace, new_workspace, spare
@@ -182,14 +182,13 @@ class Loss(Call):
                 raise ValueError("the classes of the gradient must be adjacent in memory")
         self.results = results = _describe_results(gradient, weights, batch.options)
         results.costs, results.outcomes, results.total = costs, outcomes, total
+        self.context.requires_normalized = batch.options.requires_normalized
 
     def compute(self) -> int:
         """Fill the results. On the CPU, return how many utterances have no valid path."""
         on_gpu = self.batch.scores.device == CUDA
         assert self.scratch or not on_gpu, "a workspace on the GPU comes from the front end"
         self.run(lib.ctc_op_gpu_loss if on_gpu else lib.ctc_op_loss, self.results)
-        if self.context.unnormalized and self.batch.has_all_classes:
-            warn_unnormalized(self.batch)
         infeasible: int = self.context.infeasible
         return infeasible
 

@@ -16,13 +16,15 @@ from ctc_op._warnings import warn
 
 _NAMED_AT_MOST = 5
 
+NORMALISATION_ADVICE = (
+    "If the scores are logits, pass from_logits=True. If they are probabilities, take their "
+    "logarithm. If they are not meant to be normalised, as with label priors, pass "
+    "unnormalized=True."
+)
+
 
 class InfeasibleWarning(RuntimeWarning):
     """An utterance has no valid path: it is too short for its labels, or every path is masked."""
-
-
-class UnnormalizedWarning(RuntimeWarning):
-    """Scores that were given as log-probabilities do not sum to 1 over the classes."""
 
 
 def failure_of(context: Any) -> RuntimeError:
@@ -50,6 +52,11 @@ def error_of(batch: Batch, context: Any) -> Exception:
         case lib.CTC_OP_BAD_FRAME:
             found = "NaN" if value else "+inf, or nothing but -inf,"
             text = f"{names.scores}: utterance {n} has {found} in frame {position}"
+        case lib.CTC_OP_UNNORMALIZED:
+            text = (
+                f"{names.scores} was given as log-probabilities, but a frame's probabilities sum "
+                f"to exp({context.unnormalized:.3g}) instead of 1. {NORMALISATION_ADVICE}"
+            )
         case lib.CTC_OP_TOO_MANY_FRAMES:
             text = f"{names.scores}: utterance {n} has {value} frames; {_the_limit(limit)}"
         case lib.CTC_OP_TOO_MANY_LABELS:
@@ -90,17 +97,6 @@ def _bad_label(batch: Batch, n: int, position: int, classes: int) -> str:
 def warn_unusable(device: str, reason: str) -> None:
     """Say once why a GPU's loss goes through the CPU."""
     warn(f"ctc-op computes the loss for {device} on the CPU: {reason}")
-
-
-def warn_unnormalized(batch: Batch) -> None:
-    # The text quotes no value, so that Python shows it once and not in every step.
-    warn(
-        f"{batch.names.scores} was given as log-probabilities, but its frames' probabilities do "
-        "not sum to 1. If it holds logits, pass from_logits=True or apply log_softmax over the "
-        "classes: otherwise the loss has no lower bound and a model will not learn. If this is "
-        "meant, as with label priors, ignore ctc_op.UnnormalizedWarning",
-        UnnormalizedWarning,
-    )
 
 
 def warn_infeasible(batch: Batch, utterances: Sequence[int], advice: str) -> None:

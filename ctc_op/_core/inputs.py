@@ -49,7 +49,6 @@ class Batch:
     options: Options
     names: Names
     given_labels: Array | None  # before they were converted, for messages
-    has_all_classes: bool = True  # if not, log-probabilities need not sum to 1
 
     @property
     def cost_dtype(self) -> str:

@@ -22,20 +22,26 @@ class Options(NamedTuple):
     zero_infinity: bool = False
     reduction: int = NONE
     delay_penalty: float = 0.0
+    unnormalized: bool = False
+
+    @property
+    def requires_normalized(self) -> bool:
+        return not (self.from_logits or self.unnormalized)
 
     def unreduced(self) -> Options:
         """The same options for each utterance's own cost."""
         # PyTorch 2.5's compiler cannot follow `_replace`.
-        blank, from_logits, batch_first, zero_infinity, _, delay_penalty = self
-        return Options(blank, from_logits, batch_first, zero_infinity, NONE, delay_penalty)
+        blank, from_logits, batch_first, zero_infinity, _, penalty, unnormalized = self
+        return Options(blank, from_logits, batch_first, zero_infinity, NONE, penalty, unnormalized)
 
     def as_floats(self) -> list[float]:
         return [float(value) for value in self]
 
     @staticmethod
     def from_floats(values: Sequence[float]) -> Options:
+        """A graph that was saved before an option existed has fewer values."""
         kinds = map(type, Options())
-        return Options(*[kind(value) for kind, value in zip(kinds, values, strict=True)])
+        return Options(*[kind(value) for kind, value in zip(kinds, values, strict=False)])
 
 
 def make_options(
@@ -46,6 +52,7 @@ def make_options(
     zero_infinity: bool = False,
     reduction: str = "none",
     delay_penalty: float = 0.0,
+    unnormalized: bool = False,
 ) -> Options:
     """The options from what a user gave."""
     if not isinstance(reduction, str) or reduction not in _REDUCTIONS:
@@ -57,6 +64,7 @@ def make_options(
         bool(zero_infinity),
         _REDUCTIONS[reduction],
         _as_penalty(delay_penalty),
+        bool(unnormalized),
     )
 
 

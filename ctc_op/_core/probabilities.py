@@ -5,14 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ctc_op._core.arrays import Array, as_numbers
-from ctc_op._core.diagnostics import UnnormalizedWarning
-from ctc_op._warnings import warn
 
 SAMPLED_FRAMES = 4  # fewer could sum to 1 by chance
-
-
-class _ProbabilitiesWarning(UnnormalizedWarning, UserWarning):
-    """The loss's warning for this mistake, which filters for any UserWarning catch too."""
 
 
 def first_utterance(scores: Array, batch_first: bool) -> Array:
@@ -26,7 +20,7 @@ def are_probabilities(scores: Array) -> bool:
     return bool((numbers >= 0).all() and (abs(numbers.sum(1, np.float64) - 1) < 0.01).all())
 
 
-def warn_of_probabilities(scores: Array, batch_first: bool, name: str = "logits") -> None:
+def refuse_probabilities(scores: Array, batch_first: bool, name: str = "logits") -> None:
     """Look at the start of the first utterance. One-hot frames pass, as made-up logits."""
     if not scores.size:
         return
@@ -35,8 +29,7 @@ def warn_of_probabilities(scores: Array, batch_first: bool, name: str = "logits"
     if len(start) < SAMPLED_FRAMES or min(start[0, :4].tolist()) < 0:  # usual, and quick to see
         return
     if are_probabilities(start) and np.count_nonzero(start) > SAMPLED_FRAMES:
-        warn(
+        raise ValueError(
             f"{name} seems to hold probabilities, since its frames sum to 1. ctc-op takes "
-            "logits or log-probabilities, and will misread these: pass their logarithm",
-            _ProbabilitiesWarning,
+            "logits or log-probabilities: pass their logarithm"
         )

@@ -16,7 +16,7 @@ from ctc_op._core.diagnostics import warn_infeasible
 from ctc_op._core.inputs import as_scores, make_batch, unlabelled_batch
 from ctc_op._core.library import lib
 from ctc_op._core.options import make_options
-from ctc_op._core.probabilities import warn_of_probabilities
+from ctc_op._core.probabilities import refuse_probabilities
 from ctc_op._core.views import view_of
 from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
 from ctc_op.text.words import Word, seconds_per_frame
@@ -150,7 +150,7 @@ def forced_align(
     scores = as_scores(logits)
     options = make_options(blank=blank, batch_first=batch_first, from_logits=from_logits)
     batch = make_batch(view_of(scores), labels, input_lengths, label_lengths, options)
-    warn_of_probabilities(scores, batch_first)
+    refuse_probabilities(scores, batch_first)
     best, log_probabilities, outcomes = paths.align(batch, with_threads(threads))
     blank, frame_counts = options.blank % scores.shape[-1], batch.all_frame_counts().tolist()
 

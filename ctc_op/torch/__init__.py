@@ -27,6 +27,7 @@ def ctc_loss(
     zero_infinity: bool = False,
     *,
     from_logits: bool = False,
+    unnormalized: bool = False,
     batch_first: bool = False,
     delay_penalty: float = 0.0,
 ) -> Tensor:
@@ -45,6 +46,7 @@ def ctc_loss(
         reduction: "none", "sum", or "mean" for the mean of `loss / max(target_length, 1)`.
         zero_infinity: an utterance with no valid path costs 0, not inf. Its gradient is always 0.
         from_logits: `log_probs` holds scores before softmax. Faster than `log_softmax` first.
+        unnormalized: accept log-probabilities that do not sum to 1, as with label priors.
         batch_first: `log_probs` is [N, T, C].
         delay_penalty: a path gains `-delay_penalty * (t - T // 2)` for each label that it begins at
             frame t of its utterance's T, which teaches a streaming model to emit early.
@@ -53,7 +55,8 @@ def ctc_loss(
         The loss, on the device of `log_probs`: float64 for float64 scores, otherwise float32.
 
     Raises:
-        ValueError: a label, length or shape is wrong. It is a RuntimeError too.
+        ValueError: a label, length or shape is wrong, or log-probabilities are not normalised. It
+            is a RuntimeError too.
         TypeError: an argument has the wrong type. It is a RuntimeError too.
     """
     return _loss(
@@ -63,6 +66,7 @@ def ctc_loss(
         reduction=reduction,
         zero_infinity=zero_infinity,
         from_logits=from_logits,
+        unnormalized=unnormalized,
         batch_first=batch_first,
         delay_penalty=delay_penalty,
     )
@@ -74,7 +78,9 @@ vars(ctc_loss)["__prepare_scriptable__"] = lambda: _scripted.ctc_loss
 class CTCLoss(torch.nn.CTCLoss):
     """`ctc_loss` as a module, made and called as `torch.nn.CTCLoss` is."""
 
-    delay_penalty = 0.0  # for modules that were pickled before there was one
+    # For modules that were pickled before these options existed.
+    delay_penalty = 0.0
+    unnormalized = False
 
     def __init__(
         self,
@@ -83,12 +89,14 @@ class CTCLoss(torch.nn.CTCLoss):
         zero_infinity: bool = False,
         *,
         from_logits: bool = False,
+        unnormalized: bool = False,
         batch_first: bool = False,
         delay_penalty: float = 0.0,
     ) -> None:
         super().__init__(blank, reduction, zero_infinity)
         # TorchScript types an attribute by its value, and would not take 0 for 0.0.
         self.from_logits = bool(from_logits)
+        self.unnormalized = bool(unnormalized)
         self.batch_first = bool(batch_first)
         is_number = isinstance(delay_penalty, numbers.Real)
         self.delay_penalty = float(delay_penalty) if is_number else delay_penalty
@@ -105,6 +113,7 @@ class CTCLoss(torch.nn.CTCLoss):
             reduction=self.reduction,
             zero_infinity=self.zero_infinity,
             from_logits=self.from_logits,
+            unnormalized=self.unnormalized,
             batch_first=self.batch_first,
             delay_penalty=self.delay_penalty,
         )

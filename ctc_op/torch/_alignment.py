@@ -12,7 +12,7 @@ from ctc_op._core import paths
 from ctc_op._core.inputs import Batch
 from ctc_op._core.library import lib
 from ctc_op._core.options import make_options
-from ctc_op._core.probabilities import SAMPLED_FRAMES, warn_of_probabilities
+from ctc_op._core.probabilities import SAMPLED_FRAMES, refuse_probabilities
 from ctc_op._core.views import CPU, shape_only
 from ctc_op.torch import _offload, _threads
 from ctc_op.torch._compute import batch_on_cpu
@@ -61,7 +61,7 @@ def _align(operands: Operands) -> tuple[Tensor, Tensor]:
     start = copy.scores  # of compact scores, the first column is the frame's largest
     if isinstance(copy, _offload.Compact) and 0 < start[0, 0, 0] <= 1:
         start = batch_major(scores, batch_first=True)[0, :SAMPLED_FRAMES].cpu()
-    warn_of_probabilities(view_of(start, CPU).array(), batch_first=True, name="log_probs")
+    refuse_probabilities(view_of(start, CPU).array(), batch_first=True, name="log_probs")
     found, _, outcomes = paths.align(copy.batch, _threads.resources())
     if len(failed := np.flatnonzero(outcomes)):
         raise ValueError(_why_no_path(batch, failed[0], outcomes[failed[0]]))

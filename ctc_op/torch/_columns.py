@@ -10,7 +10,6 @@ Tensors here are batch first, and K is the most own classes that any utterance h
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,8 +41,9 @@ class Columns(NamedTuple):
     def batch(self, compact: View, options: Options) -> Batch:
         """The batch of the `compact` scores. It was checked as a whole, so nothing is refused."""
         transcripts = on_cpu(self.labels), on_cpu(self.frame_counts), on_cpu(self.label_counts)
-        batch = make_batch(compact, *transcripts, options._replace(blank=_BLANK, batch_first=True))
-        return replace(batch, has_all_classes=False)
+        # Compact log-probabilities lack most classes, so they do not sum to 1.
+        options = options._replace(blank=_BLANK, batch_first=True, unnormalized=True)
+        return make_batch(compact, *transcripts, options)
 
     def classes_of(self, paths: Tensor) -> Tensor:
         """The classes that [N, T] columns of the compact scores stand for."""

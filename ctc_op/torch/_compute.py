@@ -61,8 +61,8 @@ def compute(
     loss = new_loss(scores, options)
     if place == ELSEWHERE:
         copy = _offload.copy_to_cpu(scores, batch)
-        if not (copy.batch.has_all_classes or options.from_logits):
-            _offload.warn_if_unnormalized(scores, batch)
+        if isinstance(copy, _offload.Compact) and options.requires_normalized:
+            _offload.check_normalisation(scores, batch)
         found, gradient = compute(copy.scores, copy.batch, with_gradient, weights)
         loss = found.reshape(loss.shape).to(loss.dtype).to(loss.device)
         return loss, None if gradient is None else copy.gradient_on_device(gradient)
@@ -72,7 +72,7 @@ def compute(
     weights = None if weights is None else weights.to(loss.device).to(loss.dtype).contiguous()
     if place == CUDA:
         given, batch = batch, _cuda.uploaded(batch, scores)
-        if not options.from_logits:
+        if options.requires_normalized:
             _cuda.check_normalisation_once(scores, given)
         # The kernels need room for the costs even when only their total is wanted.
         costs = loss.new_empty(batch.scores.shape[1]) if costs is None else costs

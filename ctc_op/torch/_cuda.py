@@ -16,7 +16,7 @@ from ctc_op._core.diagnostics import warn_unusable
 from ctc_op._core.inputs import Batch
 from ctc_op._core.memory import NO_WORKSPACE, Workspace
 from ctc_op._core.views import CPU, CUDA, INTEGER_BYTES, View
-from ctc_op.torch._offload import warn_if_unnormalized
+from ctc_op.torch._offload import check_normalisation
 from ctc_op.torch._tensors import INTEGERS, address_of, on_cpu, view_of
 
 _checked_classes: set[int] = set()
@@ -87,11 +87,11 @@ def uploaded(batch: Batch, scores: Tensor) -> Batch:
 
 
 def check_normalisation_once(scores: Tensor, batch: Batch) -> None:
-    """The check waits for the GPU, so only the first call with each number of classes makes it."""
+    """The check waits for the GPU, so for each number of classes it is made until a call passes."""
     classes = batch.scores.shape[2]
     if classes not in _checked_classes and not torch.cuda.is_current_stream_capturing():
+        check_normalisation(scores, batch)
         _checked_classes.add(classes)
-        warn_if_unnormalized(scores, batch)
 
 
 def resources(scores: Tensor) -> Resources:

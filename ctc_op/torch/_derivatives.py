@@ -1,7 +1,7 @@
 """The operators' derivatives, in reverse and forward mode, up to the second.
 
-Outside the compiler, calls come through these functions, because an operator alone fails under
-`torch.func` and silently drops a forward-mode tangent.
+Outside the compiler and `torch.jit.trace`, calls come through these functions, because an operator
+alone fails under `torch.func` and silently drops a forward-mode tangent.
 """
 
 from __future__ import annotations

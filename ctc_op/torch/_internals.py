@@ -31,6 +31,16 @@ def may_have_tangents(*tensors: Tensor | None) -> bool:
     return any(x is not None and forward_ad.unpack_dual(x).tangent is not None for x in tensors)
 
 
+def is_recorded() -> bool:
+    """Whether the call goes into a graph that is kept, by the compiler or by `torch.jit.trace`.
+
+    Such a graph must hold a bare operator: with an `autograd.Function`, a trace cannot be saved.
+    """
+    return bool(
+        torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+    )
+
+
 def is_traced(*arguments: Any) -> bool:
     """Whether something in PyTorch must see what is done with these arguments.
 
@@ -38,8 +48,7 @@ def is_traced(*arguments: Any) -> bool:
     and would miss a call that reads memory by its address.
     """
     return bool(
-        torch.compiler.is_compiling()
-        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+        is_recorded()
         or _is_in_torch_func()
         or _count_dispatch_modes()
         or not _HAS_FORWARD_LEVEL

@@ -19,7 +19,7 @@ from ctc_op._core.views import shape_only
 from ctc_op.torch import _projection
 from ctc_op.torch._compute import batch_on_cpu, place_of, rescaled
 from ctc_op.torch._derivatives import claim_kept_gradient, without_derivative
-from ctc_op.torch._internals import is_traced, may_have_tangents
+from ctc_op.torch._internals import is_recorded, is_traced, may_have_tangents
 from ctc_op.torch._operands import Operands, as_tensors, check_tensor, with_runtime_errors
 from ctc_op.torch._operators import UNCAPTURABLE
 from ctc_op.torch._projection import Layer
@@ -77,8 +77,9 @@ def linear_ctc_loss(
     # pass of torch.func could not use what is kept.
     can_keep = torch.is_grad_enabled() and options.reduction != NONE and dtype != torch.float16
     can_keep = can_keep and (is_compiling or not is_traced(*inputs))
-    kept = [can_keep and x is not None and x.requires_grad for x in layer]
-    function = _operator if is_compiling else _Loss.apply
+    # These are integers because `torch.jit.trace` cannot record a list of bools.
+    kept = [int(can_keep and x is not None and x.requires_grad) for x in layer]
+    function = _operator if is_recorded() else _Loss.apply
     loss: Tensor = function(None, kept, *inputs, options.as_floats(), dtype)[0]
     return loss
 
@@ -121,7 +122,7 @@ def _is_autocast_on(tensor: Tensor) -> bool:
 
 
 @with_runtime_errors
-def _compute(adjoint: Tensor | None, wanted: Sequence[bool], *inputs: Any) -> tuple[Tensor, ...]:
+def _compute(adjoint: Tensor | None, wanted: Sequence[int], *inputs: Any) -> tuple[Tensor, ...]:
     """The loss, then the gradients of hidden, weight and bias; one that is not wanted is empty."""
     hidden, weight, bias, labels, frame_counts, label_counts, floats, dtype = inputs
     options = Options.from_floats(floats)
@@ -144,7 +145,7 @@ def _results(loss: Tensor, gradients: list[Tensor | None]) -> tuple[Tensor, ...]
     return loss, *[loss.new_empty(0) if x is None else x for x in gradients]
 
 
-def _fake(adjoint: Tensor | None, wanted: Sequence[bool], *inputs: Any) -> tuple[Tensor, ...]:
+def _fake(adjoint: Tensor | None, wanted: Sequence[int], *inputs: Any) -> tuple[Tensor, ...]:
     hidden, weight, bias, *_, floats, dtype = inputs
     options = Options.from_floats(floats)
     shape = () if options.reduction else costs_shape(hidden, options.batch_first)
@@ -187,7 +188,7 @@ class _Loss(torch.autograd.Function):
             return (None,) * 10
         to_hidden, to_weight, to_bias, hidden, weight, bias, *transcripts = ctx.saved_tensors
         layer, gradients = (hidden, weight, bias), [to_hidden, to_weight, to_bias]
-        wanted = list(ctx.needs_input_grad[2:5])  # of the layer
+        wanted = [*map(int, ctx.needs_input_grad[2:5])]  # of the layer
         is_scaled_after = ctx.is_kept and not torch.is_grad_enabled()
         if not (is_scaled_after and claim_kept_gradient(ctx)):
             inputs = None if is_scaled_after else adjoint, wanted, *layer, *transcripts, *ctx.others
@@ -214,7 +215,7 @@ _operator: Any = torch.library.custom_op(
     "ctc_op::linear_loss",
     _compute,
     mutates_args=(),
-    schema="(Tensor? adjoint, bool[] wanted, Tensor hidden, Tensor weight, Tensor? bias, "
+    schema="(Tensor? adjoint, int[] wanted, Tensor hidden, Tensor weight, Tensor? bias, "
     "Tensor labels, Tensor? frame_counts, Tensor? label_counts, float[] floats, ScalarType dtype) "
     "-> (Tensor, Tensor, Tensor, Tensor)",
     **UNCAPTURABLE,

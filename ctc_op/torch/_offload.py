@@ -16,6 +16,7 @@ from torch import Tensor
 
 from ctc_op._core.call import Loss
 from ctc_op._core.inputs import Batch, unlabelled_batch
+from ctc_op._core.library import lib
 from ctc_op._core.options import Options
 from ctc_op._core.views import CPU
 from ctc_op.torch import _columns
@@ -23,7 +24,6 @@ from ctc_op.torch._tensors import batch_major, copy_of, new_gradient, view_of, w
 
 _MOST_COPIED_CLASSES = 256
 _BLOCK_SCORES = 1 << 24  # that the softmax takes at once, which bounds its memory
-_SAMPLED_FRAMES = 3
 
 
 def copy_to_cpu(scores: Tensor, batch: Batch) -> Whole | Compact:
@@ -37,7 +37,7 @@ def copy_to_cpu(scores: Tensor, batch: Batch) -> Whole | Compact:
     return Compact(scores, batch)
 
 
-def warn_if_unnormalized(scores: Tensor, batch: Batch) -> None:
+def check_normalisation(scores: Tensor, batch: Batch) -> None:
     """Show the CPU a few live frames of log-probabilities that it does not otherwise see whole."""
     whole = batch_major(scores.detach(), batch.options.batch_first)
     given = copy_of(batch.frame_counts)
@@ -45,7 +45,7 @@ def warn_if_unnormalized(scores: Tensor, batch: Batch) -> None:
     counts = counts.clip(0, whole.shape[1])  # on a GPU, only the kernels check them
     if not len(live := counts.nonzero()[0]):
         return
-    shares = np.arange(_SAMPLED_FRAMES) / _SAMPLED_FRAMES
+    shares = np.arange(lib.CTC_OP_SAMPLED_FRAMES) / lib.CTC_OP_SAMPLED_FRAMES
     utterances = live[(shares * len(live)).astype(int)]
     frames = (shares * counts[utterances]).astype(int)
     rows = torch.stack([whole[n, t] for n, t in zip(utterances, frames, strict=True)]).cpu()

@@ -38,7 +38,7 @@ class Layer(NamedTuple):
     bias: Tensor | None
 
 
-def new_gradients(layer: Layer, wanted: Sequence[bool]) -> list[Tensor | None]:
+def new_gradients(layer: Layer, wanted: Sequence[int]) -> list[Tensor | None]:
     """Zeros to sum into, which are float32 even for half precision."""
     return [
         x.new_zeros(x.shape, dtype=wide_dtype(x.dtype)) if is_wanted and x is not None else None
@@ -47,7 +47,7 @@ def new_gradients(layer: Layer, wanted: Sequence[bool]) -> list[Tensor | None]:
 
 
 def costs_and_gradients(
-    layer: Layer, batch: Batch, dtype: torch.dtype, weights: Tensor, wanted: Sequence[bool]
+    layer: Layer, batch: Batch, dtype: torch.dtype, weights: Tensor, wanted: Sequence[int]
 ) -> tuple[Tensor, list[Tensor | None]]:
     """The [N] costs, inf where there is no path, and the wanted gradients of `costs @ weights`.
 

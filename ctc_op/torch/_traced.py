@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ctc_op._core.options import MEAN, NONE
 from ctc_op.torch import _derivatives, _operators
-from ctc_op.torch._internals import may_have_tangents
+from ctc_op.torch._internals import is_recorded, may_have_tangents
 from ctc_op.torch._operands import Operands, as_tensors
 from ctc_op.torch._tensors import moved
 
@@ -30,12 +30,14 @@ def loss(given: Operands) -> Tensor:
 
     labels, frame_counts, label_counts = transcripts
     wants_gradient = torch.is_grad_enabled() and scores.requires_grad
-    if wants_gradient:  # PyTorch lets callers reuse their lengths before the backward pass
+    # PyTorch lets callers reuse their lengths before the backward pass. A trace must be the same
+    # with and without gradients.
+    if wants_gradient or is_recorded():
         frame_counts, label_counts = [x if x is None else x.clone() for x in transcripts[1:]]
     operands = Operands(scores, labels, frame_counts, label_counts, options, caller)
-    if is_compiling:
+    if is_recorded():
         is_small = scores.element_size() >= 4 and scores.shape[-1] <= _KEPT_CLASSES
-        costs, _ = _operators.loss(wants_gradient and is_small, *operands.packed())
+        costs, _ = _operators.loss(is_compiling and wants_gradient and is_small, *operands.packed())
     else:
         costs, _ = _derivatives.loss(False, *operands.packed())
     return reduced(costs, operands)

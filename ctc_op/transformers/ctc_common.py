@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ctc_op._core.arrays import Array
 from ctc_op._core.buffers import as_handle
 from ctc_op._core.call import Loss, Resources
@@ -40,6 +42,19 @@ class CommonKernel(Kernel):
         if self.op.length_unit == "frames":
             return lengths
         return frames_from_percentages(lengths.ravel(), self.frames, _NAMES.frame_counts)
+
+    def _refuse_fractions(self, lengths: Array, batch: Batch) -> None:
+        """Under `zero_infinity`, fractions in place of percentages would give a loss of 0."""
+        if self.op.length_unit != "percent" or lengths.max(initial=0) > 1:
+            return
+        frame_counts, needed = batch.all_frame_counts(), batch.frames_needed()
+        if len(too_short := np.flatnonzero(frame_counts < needed)):
+            n = too_short[0]
+            raise ValueError(
+                f"uttlens_pct seems to hold fractions: none is above 1, and utterance {n} gets "
+                f"{frame_counts[n]} frames but needs {needed[n]}. Multiply them by 100, or pass "
+                'frame counts with length_unit="frames"'
+            )
 
     def _loss(self, batch: Batch, outcomes: int = 0) -> Loss:
         runtime, view_of = self.transformer.runtime, self._view_of

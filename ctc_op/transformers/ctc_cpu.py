@@ -38,6 +38,8 @@ class CTCKernel(CommonKernel):
         if self.needs_converting:
             self.loss = self._loss(self._batch(*self.transcripts))
         self.infeasible = self.loss.compute()
+        if self.infeasible:
+            self._refuse_fractions(self.lengths, self.loss.batch)
 
     def check(self) -> None:
         if self.infeasible and not self.op.zero_infinity:

@@ -46,6 +46,8 @@ class CTCKernel(CommonKernel):
         if lib.CTC_OP_REFUSED in outcomes:
             check(self._downloaded())  # the CPU's checks put the fault into words
             raise RuntimeError("the GPU refused labels or lengths that the CPU accepts")
+        if lib.CTC_OP_TOO_SHORT in outcomes:
+            self._refuse_fractions(self.runtime.download(self.lengths), self._downloaded())
         if outcomes & {lib.CTC_OP_TOO_SHORT, lib.CTC_OP_MASKED} and not self.op.zero_infinity:
             warn_infinite_losses(self._downloaded(), self.runtime.download(self.costs))
 

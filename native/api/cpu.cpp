@@ -35,12 +35,22 @@ ctc_op_status measure(cpu::Goal goal, const ctc_op_batch* given, ctc_op_context*
   });
 }
 
+ctc_op_fault check_normalisation(const cpu::Task& task, ctc_op_context& context) {
+  const bool is_loss = task.goal == cpu::Goal::loss || task.goal == cpu::Goal::loss_and_gradient;
+  if (!is_loss || !task.batch->log_probabilities) return no_fault;
+  const cpu::FloatMode mode;
+  context.unnormalized = cpu::kernels_for(context.instruction_set).find_excess(*task.batch);
+  if (context.unnormalized == 0 || !context.requires_normalized) return no_fault;
+  return {CTC_OP_UNNORMALIZED, 0, 0, 0, 0};
+}
+
 ctc_op_fault compute(cpu::Task task, bool has_results, ctc_op_context& context) {
   if (auto fault = check_input(*task.batch, context, task.extent); fault.kind) return fault;
   if (task.extent.frames > 0 && !task.batch->scores) return bad_description;
   if (task.batch->utterances > 0 && !has_results) return bad_description;
   if (auto fault = check_workspace(context, cpu::workspace_bytes(task, context)); fault.kind)
     return fault;
+  if (auto fault = check_normalisation(task, context); fault.kind) return fault;
   context.infeasible = cpu::run(task, context);
   return no_fault;
 }
@@ -62,9 +72,6 @@ ctc_op_fault loss(const ctc_op_batch& batch, const ctc_op_loss_results& results,
   const cpu::Task task{loss_goal(results.gradients), &batch, {}, &results};
   if (auto fault = compute(task, results.costs, context); fault.kind) return fault;
   const cpu::FloatMode mode;
-  if (batch.log_probabilities) {
-    context.unnormalized = cpu::kernels_for(context.instruction_set).find_excess(batch);
-  }
   if (results.total) {
     (batch.dtype == CTC_OP_FLOAT64 ? reduce_costs<double> : reduce_costs<float>)(batch, results);
   }

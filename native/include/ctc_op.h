@@ -54,7 +54,8 @@ enum ctc_op_fault_kind {
   CTC_OP_TOO_MANY_LABELS,
   CTC_OP_TOO_MANY_CLASSES,
   CTC_OP_MISALIGNED, /* GPU only: an address or stride is not a multiple of its element's size */
-  CTC_OP_BAD_DELAY_PENALTY /* it is NaN, or further from 0 than `limit` */
+  CTC_OP_BAD_DELAY_PENALTY, /* it is NaN, or further from 0 than `limit` */
+  CTC_OP_UNNORMALIZED       /* see the context's `requires_normalized` */
 };
 
 typedef struct ctc_op_fault {
@@ -107,6 +108,8 @@ typedef struct ctc_op_context {
   /* Out, from ctc_op_loss with `log_probabilities`, which looks at a few live frames: the log of
    * the sum of a frame's probabilities if that is clearly not 0, and otherwise 0. */
   double unnormalized;
+  /* Nonzero: ctc_op_loss refuses a batch whose `unnormalized` is not 0. */
+  int64_t requires_normalized;
 } ctc_op_context;
 
 /* The results of ctc_op_loss. Costs and weights are double for double scores, otherwise float. */

@@ -77,7 +77,7 @@ def test_every_form_of_scores_reads_alike(dtype, decoder, logits, instruction_se
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
-def test_probabilities_are_warned_of(dtype, decoder, logits):
+def test_probabilities_are_refused(dtype, decoder, logits):
     dtype = pytest.importorskip("ml_dtypes").bfloat16 if dtype == "bfloat16" else dtype
     given = np.exp(log_softmax(logits)).astype(dtype)
     for call in (
@@ -85,9 +85,8 @@ def test_probabilities_are_warned_of(dtype, decoder, logits):
         lambda: decoder.decode(given[:, :1].swapaxes(0, 1), batch_first=True),
         lambda: decoder.stream().feed(given[:, 0]),
     ):
-        with pytest.warns(UserWarning, match="logits seems to hold probabilities") as caught:
+        with pytest.raises(ValueError, match="logits seems to hold probabilities"):
             call()
-        assert caught[0].filename == __file__
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         decoder.decode(np.eye(5, dtype=dtype))

@@ -15,7 +15,7 @@ from tests.contract import (
 )
 from tests.front_ends import GRAPH_NAMES, through_graph
 from tests.gpu.front_ends import Resident, through_cuda, through_warpctc
-from tests.test_contract import FROM_LOGITS, expected_warning
+from tests.test_contract import FROM_LOGITS, check_fractions_as_percentages, expected_warning
 
 pytestmark = pytest.mark.gpu
 
@@ -75,6 +75,11 @@ def test_the_graph_refuses_in_the_same_words_as_on_the_cpu(name):
     with pytest.raises(ValueError, match=pattern) as on_cpu:
         through_graph(problem, "cpu")
     assert str(on_gpu.value) == str(on_cpu.value)
+
+
+@pytest.mark.parametrize("zero_infinity", [False, True])
+def test_fractions_in_place_of_percentages_are_refused(zero_infinity):
+    check_fractions_as_percentages("gpu", zero_infinity)
 
 
 @pytest.mark.parametrize("value", [-1, -(2**63), 2**32 + 1, 2**63 - 1, 41])

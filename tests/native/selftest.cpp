@@ -270,6 +270,8 @@ void check_unnormalized() {
     Call call(p, 1);
     call.batch.log_probabilities = 1;
     EXPECT(!call.loss() && std::abs(call.context.unnormalized - score - std::log(2)) < 1e-6);
+    call.context.requires_normalized = 1;
+    EXPECT((call.loss() && call.context.fault.kind == CTC_OP_UNNORMALIZED) == (score == 0));
   }
 }
 

@@ -21,6 +21,8 @@ NEEDS = {"torch": "torch", "jax": "jax", "paddle": "paddle", "plot": "matplotlib
 # Where a call has a vocabulary, these defaults became None, which means the same wherever they were
 # right. tests/text/test_vocabulary.py holds it to that.
 WORKED_OUT = {("blank", "0"), ("separator", "'|'"), ("frame_seconds", "1.0")}
+# CHANGELOG.md has the upgrade step for each of these.
+REMOVED = {"ctc_op:UnnormalizedWarning"}
 SCORES = np.log(np.array([[1, 8, 1], [8, 1, 1], [1, 1, 8], [1, 2, 7]]) / 10)
 
 each_release = pytest.mark.parametrize("release", RELEASES)
@@ -60,7 +62,7 @@ def test_released_names_take_the_same_calls(release, module):
     if needed := NEEDS.get(module.removeprefix("ctc_op.")):
         require(needed)
     for name, released in SIGNATURES[release].items():
-        if name.startswith(f"{module}:"):
+        if name.startswith(f"{module}:") and name not in REMOVED:
             today = describe(getattr(importlib.import_module(module), name.partition(":")[2]))
             assert released.keys() <= today.keys(), name
             for member, parameters in released.items():

@@ -64,7 +64,7 @@ def test_saving_frames_as_seconds_is_warned_of(tmp_path):
         lambda scores: BeamDecoder(LETTERS).decode(scores),
     ],
 )
-def test_probabilities_passed_by_mistake_are_warned_of(call):
+def test_probabilities_passed_by_mistake_are_refused(call):
     weights = np.exp(said("HI"))
-    with pytest.warns(ctc_op.UnnormalizedWarning):
+    with pytest.raises(ValueError, match="their logarithm"):
         call(weights / weights.sum(axis=1, keepdims=True))

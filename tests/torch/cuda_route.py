@@ -25,8 +25,8 @@ class KernelsOnTheCpu:
         return getattr(lib, name.replace("_gpu", ""))
 
     def ctc_op_gpu_loss(self, batch, results, context):
+        context.requires_normalized = 0  # The GPU does not look.
         status = lib.ctc_op_loss(batch, results, context)
-        context.unnormalized = 0  # which the GPU does not look for
         if not status:
             self.calls.append([batch.scores, batch.labels, context.stream])
         return status

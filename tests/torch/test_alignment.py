@@ -118,10 +118,9 @@ def test_it_can_be_compiled_and_mapped():
 
 @pytest.mark.parametrize("device", [lambda: "cpu", lazy_device], ids=["cpu", "lazy"])
 @pytest.mark.parametrize("classes", [7, 300])
-def test_probabilities_get_a_warning_and_their_logarithms_do_not(classes, device, recwarn):
+def test_probabilities_are_refused_and_their_logarithms_are_not(classes, device, recwarn):
     logits, *rest = arguments(feasible_problem(classes))
     forced_align(logits.log_softmax(2).to(device()), *rest)
     assert not recwarn
-    with pytest.warns(UserWarning, match="^log_probs seems to hold probabilities") as caught:
+    with pytest.raises(ValueError, match=r"^log_probs seems to hold probabilities"):
         forced_align(logits.softmax(2).to(device()), *rest)
-    assert [warning.filename for warning in caught] == [__file__]

@@ -16,7 +16,11 @@ torch = pytest.importorskip("torch")
 
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 
-from ctc_op.torch import CTCLoss, WarpCTCLoss, ctc_loss  # noqa: E402
+import ctc_op.torch  # noqa: E402
+from ctc_op.torch import CTCLoss, WarpCTCLoss  # noqa: E402
+
+# Most tests here give random scores as log-probabilities.
+ctc_loss = functools.partial(ctc_op.torch.ctc_loss, unnormalized=True)
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs libgomp and fork")
 assert_equal = functools.partial(torch.testing.assert_close, rtol=0, atol=0)
@@ -56,11 +60,13 @@ def test_the_operators_pass_opcheck(dtype, keep_gradient, transposed):
 @pytest.mark.parametrize("reduction", ["none", "mean"])
 def test_the_gradient_passes_gradcheck(classes, from_logits, reduction):
     scores, *rest = torch_arguments(random_problem(6, 2, classes, 3).astype(np.float64))
-    module = CTCLoss(reduction=reduction, from_logits=from_logits)
+    module = CTCLoss(reduction=reduction, from_logits=from_logits, unnormalized=True)
     assert torch.autograd.gradcheck(lambda x: module(x, *rest), scores, fast_mode=classes > 10)
 
 
-@pytest.mark.parametrize("module", [CTCLoss(), WarpCTCLoss(length_average=True)], ids=repr)
+@pytest.mark.parametrize(
+    "module", [CTCLoss(unnormalized=True), WarpCTCLoss(length_average=True)], ids=repr
+)
 @pytest.mark.parametrize("as_lists", [False, True])
 def test_it_compiles_into_one_graph_for_changing_shapes(module, as_lists):
     torch.compiler.reset()
@@ -186,7 +192,7 @@ scores = torch.randn(4000, 2, 30).log_softmax(-1)  # starts OpenMP's workers
 
 def loss():
     from ctc_op.torch import ctc_loss
-    return ctc_loss(scores, [[1, 2, 3]] * 2, None, None).item()
+    return ctc_loss(scores, [[1, 2, 3]] * 2, None, None, unnormalized=True).item()
 
 def loss_in_a_fork():
     if os.fork() == 0:

@@ -8,7 +8,6 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from ctc_op import UnnormalizedWarning
 from ctc_op._core import gpu
 from ctc_op._core.options import Options
 from tests.contract import REFUSALS, assert_same_bits
@@ -59,7 +58,7 @@ def test_every_form_reaches_the_kernels_in_theirs(form):
 
     def step():
         *arguments, batch_first = form(logits, *rest)
-        loss = ctc_loss(*arguments, batch_first=batch_first)
+        loss = ctc_loss(*arguments, batch_first=batch_first, unnormalized=True)
         return loss, torch.autograd.grad(loss, logits)
 
     with cuda_route():
@@ -70,7 +69,7 @@ def test_every_form_reaches_the_kernels_in_theirs(form):
 def test_tensors_on_the_device_are_used_where_they_lie():
     scores, targets, *counts = torch_arguments(feasible_problem().astype(np.float16))
     with cuda_route() as calls:
-        ctc_loss(scores.transpose(0, 1), targets, *counts, batch_first=True)
+        ctc_loss(scores.transpose(0, 1), targets, *counts, batch_first=True, unnormalized=True)
     assert calls == [[scores.data_ptr(), targets.data_ptr(), STREAM]]
 
 
@@ -84,7 +83,7 @@ def test_values_on_the_host_are_refused_before_anything_is_queued(name):
     problem, _, pattern = REFUSALS[name]
     scores, *rest = torch_arguments(problem)
     with cuda_route("cpu") as calls, pytest.raises(ValueError, match=pattern):
-        ctc_loss(scores, *rest, problem.blank)
+        ctc_loss(scores, *rest, problem.blank, unnormalized=True)
     assert not calls
 
 
@@ -103,8 +102,11 @@ def test_the_operator_puts_its_results_on_the_scores_device():
 def test_only_the_first_call_waits_to_look_for_unnormalised_scores(transcripts_on, native_losses):
     logits, *rest = torch_arguments(feasible_problem())
     with cuda_route(transcripts_on), mock.patch.object(_cuda, "_checked_classes", set()):
-        with pytest.warns(UnnormalizedWarning, match="^log_probs"):
-            ctc_loss(logits, *rest)
+        ctc_loss(logits, *rest, unnormalized=True)
+        for _ in range(2):  # A loop that skips bad batches must not get past the check.
+            with pytest.raises(ValueError, match=r"^log_probs.*unnormalized=True"):
+                ctc_loss(logits, *rest)
+        ctc_loss(logits.log_softmax(2), *rest)
         native_losses.clear()
         ctc_loss(logits, *rest)
     assert [loss.batch.scores.device for loss in native_losses] == ["cuda"]
@@ -196,9 +198,12 @@ def test_without_kernels_it_says_once_that_it_uses_the_cpu():
 def test_another_device_goes_through_the_cpu():
     lazy_device()
     logits, *rest = torch_arguments(feasible_problem())
-    loss = ctc_loss(logits.to("lazy"), *(tensor.to("lazy") for tensor in rest))
+    loss = ctc_loss(logits.log_softmax(2).to("lazy"), *(tensor.to("lazy") for tensor in rest))
     assert loss.device.type == "lazy"
-    results = [(x.cpu(), torch.autograd.grad(x, logits)) for x in (loss, ctc_loss(logits, *rest))]
+    results = [
+        (x.cpu(), torch.autograd.grad(x, logits))
+        for x in (loss, ctc_loss(logits.log_softmax(2), *rest))
+    ]
     torch.testing.assert_close(*results)
 
 

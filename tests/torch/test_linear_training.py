@@ -109,7 +109,7 @@ def test_compiled_it_follows_autocast_with_no_bias_and_lists():
 def test_the_operator_is_what_it_tells_the_compiler():
     hidden, weight, *rest = arguments(feasible_problem())
     layer = hidden.transpose(0, 1), weight.T.contiguous().T
-    call = None, [True, True, False], *layer, *rest, [0, 1, 1, 0, 2, 0], torch.float64
+    call = None, [1, 1, 0], *layer, *rest, [0, 1, 1, 0, 2, 0, 0], torch.float64
     checks = "test_schema", "test_autograd_registration", "test_faketensor"
     torch.library.opcheck(torch.ops.ctc_op.linear_loss.default, call, test_utils=checks)
 

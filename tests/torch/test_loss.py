@@ -73,7 +73,7 @@ def test_a_zeroed_loss_still_counts_in_the_mean(reduction):
 
 def test_unnormalised_scores_give_pytorchs_loss():
     arguments = torch_arguments(feasible_problem().astype(np.float64))
-    torch.testing.assert_close(ctc_loss(*arguments), original(*arguments))
+    torch.testing.assert_close(ctc_loss(*arguments, unnormalized=True), original(*arguments))
 
 
 @pytest.mark.parametrize("from_logits", [False, True])
@@ -167,12 +167,13 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_labels_and_lengths_gives_the_same_mean(form):
     logits, *rest = torch_arguments(feasible_problem())
-    assert torch.equal(ctc_loss(logits, *FORMS[form](*rest)), ctc_loss(logits, *rest))
+    scores = logits.log_softmax(2)
+    assert torch.equal(ctc_loss(scores, *FORMS[form](*rest)), ctc_loss(scores, *rest))
 
 
 def test_lengths_of_none_are_everything():
     logits, targets, *_ = torch_arguments(feasible_problem())
-    for loss in ctc_loss, WarpCTCLoss(length_average=True):
+    for loss in CTCLoss(from_logits=True), WarpCTCLoss(length_average=True):
         assert torch.equal(
             loss(logits, targets, None, None), loss(logits, targets, [24] * 4, [5] * 4)
         )

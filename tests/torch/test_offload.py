@@ -1,12 +1,11 @@
 """The loss on a device without our kernels, where only compact scores reach the CPU."""
 
-import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-import ctc_op
 from tests.contract import (
     ANSWERS,
     KINDS,
@@ -115,7 +114,7 @@ def test_every_form_and_reduction_gives_what_the_cpu_does(form, reduction):
 
 
 @pytest.mark.parametrize(
-    ("transform", "count"),
+    ("transform", "is_refused"),
     [
         (lambda x: x, 1),
         (lambda x: x - 20, 1),
@@ -126,14 +125,16 @@ def test_every_form_and_reduction_gives_what_the_cpu_does(form, reduction):
     ],
     ids=["logits", "too low", "probabilities", "normalised", "rounded", "masked afterwards"],
 )
-def test_only_unnormalised_live_frames_are_warned_of(transform, count):
+def test_only_unnormalised_live_frames_are_refused(transform, is_refused):
     logits, *rest = torch_arguments(feasible_problem(300))
     scores = transform(logits.detach())
     scores[11:, 1] = scores[19:, 2] = scores[15:, 3] = 5
-    with compact_route(), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        ctc_loss(scores, *rest)
-    assert [x.category for x in caught] == [ctc_op.UnnormalizedWarning] * count
+    refusal = pytest.raises(ValueError, match="unnormalized=True") if is_refused else nullcontext()
+    with compact_route():
+        with refusal:
+            ctc_loss(scores, *rest)
+        found = ctc_loss(scores, *rest, unnormalized=True)
+    torch.testing.assert_close(found, ctc_loss(scores, *rest, unnormalized=True))
 
 
 @pytest.mark.parametrize("from_logits", [True, False])
@@ -143,7 +144,9 @@ def test_a_real_device_moves_few_bytes_and_needs_no_float64(dtype, from_logits):
     on_cpu = torch_arguments(problem)
     scores, *rest = (x.detach().to(lazy_device()) for x in on_cpu)
     with Traffic() as traffic:
-        costs = ctc_loss(scores.requires_grad_(), *rest, 0, "none", from_logits=from_logits)
+        costs = ctc_loss(
+            scores.requires_grad_(), *rest, 0, "none", from_logits=from_logits, unnormalized=True
+        )
         with torch.no_grad():  # autograd's engine would hide the backward pass from Traffic
             gradient = costs.grad_fn(torch.ones_like(costs))
     assert 0 < traffic.bytes < scores.nbytes / 20

@@ -103,7 +103,7 @@ def test_forced_alignment_is_the_cpus(classes):
 def test_it_runs_on_the_current_stream_and_never_waits(transcripts_on):
     scores, *rest = torch_arguments(feasible_problem(), "cuda")
     rest = [tensor.to(transcripts_on) for tensor in rest]
-    expected = torch.autograd.grad(ctc_loss(scores, *rest), scores)
+    expected = torch.autograd.grad(ctc_loss(scores, *rest, from_logits=True), scores)
     late = torch.zeros_like(scores)
     torch.cuda.synchronize()
     torch.cuda.set_sync_debug_mode("error")
@@ -111,7 +111,7 @@ def test_it_runs_on_the_current_stream_and_never_waits(transcripts_on):
         with torch.cuda.stream(torch.cuda.Stream()):
             torch.cuda._sleep(10**8)  # any other stream would find zeros
             late.copy_(scores.detach()).requires_grad_()
-            gradient = torch.autograd.grad(ctc_loss(late, *rest), late)
+            gradient = torch.autograd.grad(ctc_loss(late, *rest, from_logits=True), late)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     torch.cuda.synchronize()

@@ -15,8 +15,11 @@ torch = pytest.importorskip("torch")
 from torch.autograd import forward_ad, functional  # noqa: E402
 from torch.func import grad, jacfwd, jacrev, jvp  # noqa: E402
 
-from ctc_op.torch import ctc_loss  # noqa: E402
+import ctc_op.torch  # noqa: E402
 from tests.torch.cuda_route import cuda_route  # noqa: E402
+
+# Most tests here give random scores as log-probabilities.
+ctc_loss = functools.partial(ctc_op.torch.ctc_loss, unnormalized=True)
 
 LABELS, FRAMES = [[1, 1], [2]], [4, 3]
 

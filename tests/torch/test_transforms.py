@@ -8,7 +8,6 @@ import warnings
 import numpy as np
 import pytest
 
-import ctc_op
 from tests.contract import random_problem
 from tests.drop_ins import feasible_problem, torch_arguments
 
@@ -16,7 +15,7 @@ torch = pytest.importorskip("torch")
 
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 
-from ctc_op.torch import CTCLoss, WarpCTCLoss, ctc_loss  # noqa: E402
+from ctc_op.torch import CTCLoss, WarpCTCLoss, ctc_loss, linear_ctc_loss  # noqa: E402
 
 assert_equal = functools.partial(torch.testing.assert_close, rtol=0, atol=0)
 from_logits = functools.partial(ctc_loss, from_logits=True)
@@ -215,12 +214,62 @@ def test_an_adjoint_of_zeros_that_has_no_memory_gives_no_gradient(arguments, dty
     assert not torch.autograd.grad(loss.sgn().sum(), scores)[0].any()
 
 
-@pytest.mark.parametrize("compile_", [False, True])
-def test_logits_given_as_log_probabilities_get_a_warning(arguments, compile_):
+def compiled(module, _):
     torch.compiler.reset()
-    loss = torch.compile(CTCLoss(), backend="aot_eager") if compile_ else CTCLoss()
-    with pytest.warns(ctc_op.UnnormalizedWarning, match="^log_probs .*from_logits=True"):
-        loss(*arguments)
+    return torch.compile(module, backend="aot_eager")
+
+
+ROUTES = {
+    "eager": lambda module, _: module,
+    "compile": compiled,
+    "export": lambda module, given: torch.export.export(module, given).module(),
+    "func": lambda module, _: lambda x, *rest: torch.func.vjp(lambda x: module(x, *rest), x)[0],
+    "trace": lambda module, given: torch.jit.trace(module, given),
+    "script": lambda module, _: torch.jit.script(module),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
+def test_logits_given_as_log_probabilities_are_refused_on_every_route(arguments, route):
+    logits, *rest = arguments
+    loss = route(CTCLoss(), (logits.detach().log_softmax(2).requires_grad_(), *rest))
+    assert loss(logits.log_softmax(2), *rest) > 0
+    with pytest.raises((RuntimeError, torch.jit.Error), match=r"log_probs .*from_logits=True"):
+        loss(logits, *rest)
+
+
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+@pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
+def test_unnormalised_scores_get_their_true_derivative_on_every_route(route, reduction):
+    problem = feasible_problem(from_logits=False, zero_infinity=True).astype(np.float64)
+    problem.frame_counts[1] = 2  # too short
+    scores, *rest = given = torch_arguments(problem)
+    module = CTCLoss(reduction=reduction, zero_infinity=True, unnormalized=True)
+    loss = route(module, given)(scores, *rest)
+    costs, gradients = problem.reference
+    shares = 1 / (4 * problem.label_counts) if reduction == "mean" else np.ones(4)
+    np.testing.assert_allclose(loss.detach(), costs if reduction == "none" else costs @ shares)
+    (gradient,) = torch.autograd.grad(loss.sum(), scores)
+    np.testing.assert_allclose(gradient, gradients * shares[:, None], atol=1e-12)
+
+
+@pytest.mark.parametrize("is_fused", [False, True], ids=["plain", "linear"])
+def test_a_traced_model_is_saved_and_trains_when_loaded(arguments, is_fused):
+    scores, *rest = arguments
+    weight = torch.eye(scores.shape[2])
+
+    def loss(x, *rest):
+        if is_fused:
+            return linear_ctc_loss(x, weight, None, *rest)
+        return from_logits(x, *rest, delay_penalty=0.1)
+
+    file = io.BytesIO()
+    torch.jit.save(torch.jit.trace(loss, tuple(arguments)), file)
+    loaded = torch.jit.load(io.BytesIO(file.getvalue()))
+    other = 2 * scores[:, 1:], *(x[1:] for x in rest)
+    losses = [f(*other) for f in (loaded, loss)]
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*[torch.autograd.grad(x, other[0]) for x in losses])
 
 
 def test_a_confident_utterance_never_costs_less_than_nothing():

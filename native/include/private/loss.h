@@ -14,6 +14,9 @@ extern "C" {
  * and otherwise +inf or nothing but -inf. */
 enum { CTC_OP_BAD_FRAME = 1000 };
 
+/* The most frames that ctc_op_loss looks at to find the context's `unnormalized`. */
+enum { CTC_OP_SAMPLED_FRAMES = 9 };
+
 /* Multiplies float or double `gradients` that ctc_op_loss wrote by `weights`, in place. Zeros stay
  * zeros, and a weight of 1 touches no memory. With a reduction there is one weight for all. Only
  * the batch's sizes and dtype are read, and no workspace is needed. */
