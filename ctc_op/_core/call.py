@@ -21,7 +21,7 @@ from ctc_op._core.options import Options, as_int
 from ctc_op._core.structs import struct_maker
 from ctc_op._core.views import CPU, CUDA, View, address_of, view_of
 
-_DTYPES = {
+DTYPES = {
     "float32": lib.CTC_OP_FLOAT32,
     "float64": lib.CTC_OP_FLOAT64,
     "float16": lib.CTC_OP_FLOAT16,
@@ -60,13 +60,13 @@ def _describe(batch: Batch) -> Any:
     scores, labels, options = batch.scores, batch.labels, batch.options
     label_counts, frame_counts = batch.label_counts or _ABSENT, batch.frame_counts or _ABSENT
     c = _new_batch()
-    c.scores, c.dtype = scores.address, _DTYPES[scores.dtype]
+    c.scores, c.dtype = scores.address, DTYPES[scores.dtype]
     c.frames, c.utterances, c.classes = scores.shape
     c.frame_stride, c.utterance_stride, _ = scores.strides
-    c.labels, c.label_type = labels.address, _DTYPES[labels.dtype]
+    c.labels, c.label_type = labels.address, DTYPES[labels.dtype]
     c.label_capacity, c.padded = labels.shape[-1], len(labels.shape) == 2
-    c.label_counts, c.label_count_type = label_counts.address, _DTYPES[label_counts.dtype]
-    c.frame_counts, c.frame_count_type = frame_counts.address, _DTYPES[frame_counts.dtype]
+    c.label_counts, c.label_count_type = label_counts.address, DTYPES[label_counts.dtype]
+    c.frame_counts, c.frame_count_type = frame_counts.address, DTYPES[frame_counts.dtype]
     c.blank, c.log_probabilities = options.blank, not options.from_logits
     c.delay_penalty = options.delay_penalty
     return c
@@ -229,7 +229,7 @@ def rescale(
     The arguments are as there. Zeros stay zeros, and a weight of 1 touches no memory.
     """
     gradient = gradient.time_major(options.batch_first)
-    described = _new_batch(dtype=_DTYPES[gradient.dtype])
+    described = _new_batch(dtype=DTYPES[gradient.dtype])
     described.frames, described.utterances, described.classes = gradient.shape
     results, context = _describe_results(gradient, weights, options), _context_for(resources)
     function = lib.ctc_op_gpu_rescale if gradient.device == CUDA else lib.ctc_op_rescale

@@ -70,11 +70,6 @@ def prepare(stream: int, buffers: Sequence[Buffer], clear: range) -> None:
         _call(lib.ctc_op_gpu_clear, _pointer(clear.start), len(clear), stream=stream)
 
 
-def copy(to: int, source: int, size: int, stream: int) -> None:
-    """Copy bytes on `stream`, which is no default stream, and wait. Either side may be the CPU."""
-    _call(lib.ctc_op_gpu_copy, _pointer(to), _pointer(source), size, stream=stream)
-
-
 def _call(function: Any, *arguments: Any, stream: int = 0, memory: int = 0) -> None:
     context = _new_context()
     context.stream, context.workspace = stream, memory

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes
-import mmap
 import threading
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ctc_op._core.library import lib
 from ctc_op._core.views import address_of
 
 _KEPT_WORKSPACE_BYTES = 32 << 20
-_HUGE_PAGE = 2 << 20
-
-_madvise = ctypes.CDLL(None).madvise if hasattr(mmap, "MADV_HUGEPAGE") else None
 
 
 class Workspace(NamedTuple):
@@ -49,13 +45,5 @@ class _Spare(threading.local):
 spare = _Spare()
 
 
-def prefer_huge_pages(address: int, size: int) -> None:
-    """Ask Linux for huge pages under memory that is yet to be written.
-
-    NumPy does this for its own arrays, but the frameworks do not. Faulting a large gradient in
-    4 KiB at a time takes several times as long as computing it.
-    """
-    if size >= 2 * _HUGE_PAGE and _madvise:
-        skipped = -address % _HUGE_PAGE
-        length = (size - skipped) // _HUGE_PAGE * _HUGE_PAGE
-        _madvise(ctypes.c_void_p(address + skipped), ctypes.c_size_t(length), mmap.MADV_HUGEPAGE)
+# (address, size). Call it for a large result before anything is written there.
+prefer_huge_pages = lib.ctc_op_prefer_huge_pages

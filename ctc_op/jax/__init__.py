@@ -8,21 +8,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
-from ctc_op._core.call import check
-from ctc_op._core.inputs import as_scores
 from ctc_op._core.options import Options, as_int, make_options
-from ctc_op._core.views import dtype_name, shape_only
 from ctc_op.jax._compat import reshard, shard_map, vary_like
-from ctc_op.jax._paddings import NAMES, Transcripts, make_padded_batch
 
-try:
-    from ctc_op.jax._primitives import loss as _loss
-except ImportError:  # this JAX has moved a name that primitives need
-    from ctc_op.jax._host import loss_without_primitives as _loss
+# `_compat` comes first, because it refuses a JAX that is too old for the others.
+# isort: split
+from ctc_op.jax._arguments import Transcripts, checked
+from ctc_op.jax._primitives import loss as _loss
 
 __all__ = ["ctc_loss"]
 
@@ -61,31 +56,9 @@ def ctc_loss(
     options = make_options(
         blank=as_int(blank_id, "blank_id"), batch_first=True, delay_penalty=delay_penalty
     )
-    transcripts = Transcripts(logit_paddings, labels, label_paddings)
-    _check(logits, transcripts, options)
-    costs: jax.Array = _costs(options, log_epsilon, *map(jnp.asarray, (logits, *transcripts)))
+    arrays = checked(logits, Transcripts(logit_paddings, labels, label_paddings), options)
+    costs: jax.Array = _costs(options, log_epsilon, *arrays)
     return costs
-
-
-def _check(logits: Any, transcripts: Transcripts, options: Options) -> None:
-    """Refuse now what can be known now: from a callback an error arrives late, and wrapped."""
-    is_known = all(map(_is_readable, jax.tree.leaves(transcripts)))
-    if not is_known:
-        blanks = (np.zeros(x.shape, x.dtype) for x in map(jnp.asarray, transcripts))
-        transcripts = Transcripts(*blanks)
-    if not isinstance(logits, jax.Array):
-        logits = as_scores(logits, NAMES)
-    scores = shape_only(logits.shape, dtype_name(logits.dtype))
-    batch, _ = make_padded_batch(scores, transcripts, options)
-    if is_known:
-        check(batch)
-
-
-def _is_readable(value: Any) -> bool:
-    try:
-        return getattr(value, "is_fully_addressable", True)
-    except jax.errors.ConcretizationTypeError:  # it is being traced
-        return False
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -101,7 +74,8 @@ def _costs(
 def _by_shard(function: Callable[..., Any], *arrays: jax.Array) -> Any:
     """`function(*arrays)`, for each shard of the batch if the first array's type names any.
 
-    XLA cannot split a callback by itself, and would gather the whole batch on one device.
+    A type names its sharding only on a mesh with explicit axes. With automatic ones, XLA splits
+    the call by itself.
     """
 
     def of_shard(*shards: jax.Array) -> Any:

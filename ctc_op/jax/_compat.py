@@ -23,7 +23,6 @@ def _first_of(*paths: str) -> Any:
     return None
 
 
-buffer_callback = _first_of("jax.experimental.buffer_callback.buffer_callback")  # not in 0.6.0
 reshard = _first_of("jax.sharding.reshard", "jax.experimental.shard.reshard")
 shard_map = _first_of("jax.shard_map", "jax.experimental.shard_map.shard_map")
 

@@ -17,15 +17,11 @@ differentiating by the scores adds their tangent as one more factor.
 
 The operands of both begin with the scores and the three arrays of `Transcripts`. For `derivative`,
 the kept gradient follows if there is one, and then the factors. `vmap` adds leading axes.
-
-The names that JAX does not promise to keep are imported one by one, so that a missing one fails
-this module's import and not a later step.
 """
 
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Callable
 from inspect import signature
@@ -41,16 +37,16 @@ from jax.interpreters.mlir import lower_fun, register_lowering
 from jax.sharding import NamedSharding, PartitionSpec
 
 from ctc_op._core.options import Options
-from ctc_op.jax import _compat, _cuda, _host
-from ctc_op.jax._host import cost_dtype, ones, times, without_infinities
-from ctc_op.jax._paddings import Transcripts
+from ctc_op.jax import _callback, _handlers
+from ctc_op.jax._arguments import Transcripts
 
-# A backend is called as `_host.evaluate` is. The key is the platform, or None for all others.
+# backend(results, options, scores, transcripts, *factors) makes the native call, and returns arrays
+# of the types in `results`. These are the costs; and with weights, the gradient; or with weights
+# and a direction, that gradient's derivative along the direction.
 Backend = Callable[..., Any]
-BACKENDS: dict[str | None, Backend] = {None: _host.evaluate}
-if _compat.buffer_callback:
-    BACKENDS["cpu"] = functools.partial(_host.evaluate, bridge=_host.in_place)
-    BACKENDS["cuda"] = _cuda.evaluate
+BACKENDS: dict[str | None, Backend] = {None: _callback.evaluate}  # None is any other platform
+if _handlers.register():
+    BACKENDS |= {"cpu": _handlers.evaluate_on_cpu, "cuda": _handlers.evaluate_on_cuda}
 
 _loss = Primitive("ctc_loss")
 _loss.multiple_results = True
@@ -58,16 +54,17 @@ _derivative = Primitive("ctc_loss_derivative")
 
 
 def loss(options: Options, scores: jax.Array, *transcripts: jax.Array) -> Any:
-    """The costs, as `without_infinities` gives them."""
+    """The costs, with 0 for an utterance that has no valid path; and which those are."""
     return _loss.bind(scores, *transcripts, options=options, keep=False)
 
 
 def _compute_loss(
     backend: Backend, scores: jax.Array, *transcripts: jax.Array, options: Options, keep: bool
 ) -> list[jax.Array]:
-    weights = [ones(scores)] if keep else []
-    costs, *kept = _as_one_batch(backend, options, scores, transcripts, *weights)
-    return [*without_infinities(costs), *kept]
+    weights = [_ones(scores)] if keep else []
+    costs, *kept = _evaluate(backend, options, scores, transcripts, *weights)
+    is_infeasible = jnp.isposinf(costs)
+    return [jnp.where(is_infeasible, 0, costs), is_infeasible, *kept]
 
 
 def _compute_derivative(
@@ -79,36 +76,44 @@ def _compute_derivative(
     scores, transcripts, kept = operands[0], operands[1:4], operands[4:-order]
     directions = [x for x in operands[-order:] if x.ndim == scores.ndim]
     weights = next((x for x in operands[-order:] if x.ndim != scores.ndim), None)
-    evaluate = functools.partial(_as_one_batch, backend, options)
+    evaluate = functools.partial(_evaluate, backend, options)
 
     if weights is not None and kept and order == 1:
-        return times(kept[0], weights[..., None, None])
+        return _times(kept[0], weights[..., None, None])
     if weights is not None:
         return evaluate(scores, transcripts, weights, *directions)[-1]
     # A slope or a curvature is the last direction's dot product with a gradient or a product.
-    last, *others = (x.astype(cost_dtype(scores)) for x in directions)
+    last, *others = (x.astype(_cost_dtype(scores)) for x in directions)
     if kept and order == 1:
-        return times(kept[0], last).sum(axis=(-2, -1))
-    rest = evaluate(scores.astype(last.dtype), transcripts, ones(scores), *others)[-1]
-    return times(rest, last).sum(axis=(-2, -1))
+        return _times(kept[0], last).sum(axis=(-2, -1))
+    rest = evaluate(scores.astype(last.dtype), transcripts, _ones(scores), *others)[-1]
+    return _times(rest, last).sum(axis=(-2, -1))
 
 
-def _as_one_batch(
+def _evaluate(
     backend: Backend, options: Options, scores: jax.Array, transcripts: Any, *factors: jax.Array
-) -> list[jax.Array]:
-    """Calls the backend once, with the axes of `vmap` merged into the utterances."""
-    leading = scores.shape[:-2]
+) -> Any:
+    results = [jax.ShapeDtypeStruct(scores.shape[:-2], _cost_dtype(scores))]
+    results += [jax.ShapeDtypeStruct(scores.shape, scores.dtype)] if factors else []
+    return backend(results, options, scores, Transcripts(*transcripts), *factors)
 
-    def merged(array: jax.Array) -> jax.Array:
-        return array.reshape(math.prod(leading), *array.shape[len(leading) :])
 
-    flat = merged(scores), Transcripts(*map(merged, transcripts)), *map(merged, factors)
-    return [x.reshape(*leading, *x.shape[1:]) for x in backend(options, *flat)]
+def _cost_dtype(scores: Any) -> Any:
+    return jnp.dtype(jnp.float64 if scores.dtype == jnp.float64 else jnp.float32)
+
+
+def _ones(scores: jax.Array) -> jax.Array:
+    return jnp.ones(scores.shape[:-2], _cost_dtype(scores))
+
+
+def _times(derivative: jax.Array, factor: jax.Array) -> jax.Array:
+    """The product, with zeros kept even for an infinite factor. XLA drops it for a constant 1."""
+    return jnp.where(jnp.isfinite(factor) | (derivative != 0), derivative * factor, 0)
 
 
 def _type_of_costs(scores: Any) -> Any:
     sharding = NamedSharding(scores.sharding.mesh, PartitionSpec(*scores.sharding.spec[:-2]))
-    shape, dtype = scores.shape[:-2], cost_dtype(scores)
+    shape, dtype = scores.shape[:-2], _cost_dtype(scores)
     return scores.update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
 
 
@@ -165,14 +170,22 @@ def _batch(primitive: Any, operands: Any, axes: Any, **parameters: Any) -> tuple
     return results, jax.tree.map(lambda _: 0, results)
 
 
-def _lower(
-    compute: Callable[..., Any], platform: str | None, context: Any, *values: Any, **parameters: Any
-) -> Any:
-    def outputs(*operands: jax.Array) -> list[jax.Array]:
+def _lower(compute: Callable[..., Any], context: Any, *values: Any, **parameters: Any) -> Any:
+    def on_platform(platform: str, *operands: jax.Array) -> list[jax.Array]:
+        backend = BACKENDS.get(platform, BACKENDS[None])
         with jax.numpy_dtype_promotion("standard"):  # paddings of any dtype meet 0 and 1
-            return jax.tree.leaves(compute(BACKENDS[platform], *operands, **parameters))
+            return jax.tree.leaves(compute(backend, *operands, **parameters))
 
-    # A callback sees whole arrays, however the types say that an axis of `vmap` is sharded.
+    def outputs(*operands: jax.Array) -> Any:
+        platforms = context.platforms or context.module_context.platforms
+        if len(platforms) == 1:
+            return on_platform(*platforms, *operands)
+        # An exported function may be for several platforms. JAX could choose between a lowering
+        # rule for each, but 0.10 to 0.12 fail at that if the rules must not be reused.
+        branches = {platform: functools.partial(on_platform, platform) for platform in platforms}
+        return jax.lax.platform_dependent(*operands, **branches)
+
+    # A backend sees whole arrays, however the types say that an axis of `vmap` is sharded.
     unsharded = [ShapedArray(x.shape, x.dtype) for x in context.avals_in]
     return lower_fun(outputs)(context.replace(avals_in=unsharded), *values)
 
@@ -183,9 +196,7 @@ def _register(primitive: Any, compute: Callable[..., Any]) -> None:
     primitive_batchers[primitive] = functools.partial(_batch, primitive)
     # On a TPU each callback needs a channel of its own, so JAX must not reuse a lowering.
     fresh = {"cacheable": False} if "cacheable" in signature(register_lowering).parameters else {}
-    for platform in BACKENDS:
-        rule = functools.partial(_lower, compute, platform)
-        register_lowering(primitive, rule, platform, **fresh)
+    register_lowering(primitive, functools.partial(_lower, compute), **fresh)
 
 
 _register(_loss, _compute_loss)

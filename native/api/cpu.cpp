@@ -1,6 +1,7 @@
 // The entry points that run on the CPU: check everything, then share the batch among threads.
 #include "../common/cgroup.h"
 #include "../common/percentages.h"
+#include "../common/platform.h"
 #include "../common/reduction.h"
 #include "../cpu/float_mode.h"
 #include "../cpu/pool.h"
@@ -203,6 +204,10 @@ int64_t ctc_op_frames_from_percentages(const double* percentages, int64_t count,
     if (frame_counts[n] < 0) return n;
   }
   return count;
+}
+
+void ctc_op_prefer_huge_pages(uintptr_t address, size_t bytes) {
+  prefer_huge_pages(reinterpret_cast<void*>(address), bytes);
 }
 
 int ctc_op_default_threads() { return cpu::default_threads(); }

@@ -100,12 +100,4 @@ ctc_op_status ctc_op_gpu_clear(void* address, size_t bytes, ctc_op_context* give
   });
 }
 
-ctc_op_status ctc_op_gpu_copy(void* to, const void* from, size_t bytes, ctc_op_context* given) {
-  return report(given, [&](ctc_op_context& context) {
-    const cuda::Context current(context.stream, to);
-    cuda::Stream(context.stream).copy_and_wait(to, from, bytes);
-    return no_fault;
-  });
-}
-
 const char* ctc_op_gpu_missing() { return cuda::missing(); }

@@ -1,6 +1,7 @@
 #include "platform.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <thread>
 
 #ifdef _WIN32
@@ -10,6 +11,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <unistd.h>
 #endif
 
@@ -26,6 +28,15 @@ int usable_cpus() {
   }
 #endif
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t page = 2 << 20;
+  if (bytes < 2 * page) return;
+  const size_t skipped = -reinterpret_cast<uintptr_t>(memory) % page;
+  madvise(static_cast<char*>(memory) + skipped, (bytes - skipped) / page * page, MADV_HUGEPAGE);
+#endif
 }
 
 static const char inside_this_library = 0;

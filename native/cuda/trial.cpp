@@ -1,5 +1,6 @@
 #include "trial.h"
 
+#include <atomic>
 #include <cmath>
 #include <cstdio>
 #include <cstring>
@@ -218,9 +219,7 @@ Verdict try_in_context(int ordinal, void* stream) {
   return {compare_all(), true};
 }
 
-}  // namespace
-
-Verdict try_device(int ordinal, void* stream) {
+Verdict verdict_on(int ordinal, void* stream) {
   if (const char* reason = missing()) return {reason, true};
   Verdict verdict;
   try {
@@ -232,5 +231,28 @@ Verdict try_device(int ordinal, void* stream) {
   if (!verdict.objection.empty()) verdict.objection.insert(0, describe_device(ordinal) + " ");
   return verdict;
 }
+
+enum class Standing { untried, passed, failed };
+constexpr int most_devices = 1024;
+std::atomic<Standing> standings[most_devices];
+
+Standing standing_of(int ordinal) {
+  return is_within(ordinal, most_devices - 1) ? standings[ordinal].load() : Standing::failed;
+}
+
+}  // namespace
+
+Verdict try_device(int ordinal, void* stream) {
+  const Verdict verdict = verdict_on(ordinal, stream);
+  if (is_within(ordinal, most_devices - 1)) {
+    const Standing final = verdict.objection.empty() ? Standing::passed : Standing::failed;
+    standings[ordinal] = verdict.is_final ? final : Standing::untried;
+  }
+  return verdict;
+}
+
+bool has_been_tried(int ordinal) { return standing_of(ordinal) != Standing::untried; }
+
+bool has_passed(int ordinal) { return standing_of(ordinal) == Standing::passed; }
 
 }  // namespace ctc_op::cuda

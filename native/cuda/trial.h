@@ -14,4 +14,9 @@ struct Verdict {
 // `stream` is the caller's, which is only asked for its context and whether it is capturing.
 Verdict try_device(int ordinal, void* stream);
 
+// Whether the last `try_device` of this device in this process gave a final verdict, and whether
+// that had no objection.
+bool has_been_tried(int ordinal);
+bool has_passed(int ordinal);
+
 }  // namespace ctc_op::cuda

@@ -4,7 +4,6 @@ import ctypes
 import re
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 
 from ctc_op._core import gpu
@@ -156,14 +155,6 @@ def test_only_device_memory_has_a_device(runtime):
     assert gpu.device_of(to_gpu(runtime, [1.0]).ptr) == 0
     with pytest.raises(RuntimeError, match="should be on a GPU is on none"):
         gpu.device_of(id(runtime))
-
-
-def test_a_copy_goes_either_way(runtime):
-    values, back, stream = np.arange(5.0), np.zeros(5), runtime.stream.handle
-    tensor = to_gpu(runtime, back)
-    gpu.copy(tensor.ptr, values.ctypes.data, values.nbytes, stream)
-    gpu.copy(back.ctypes.data, tensor.ptr, values.nbytes, stream)
-    assert back.tolist() == values.tolist()
 
 
 def test_pooled_memory_works_in_a_thread_with_no_context(runtime, stand_in):

@@ -1,6 +1,7 @@
 """What the tests of ctc_op.jax share. Importing it skips a module where JAX is missing."""
 
 import contextlib
+import re
 from unittest import mock
 
 import numpy as np
@@ -15,10 +16,6 @@ import jax.numpy as jnp  # noqa: E402
 from ctc_op.jax import _primitives, ctc_loss  # noqa: E402
 
 __all__ = ["ctc_loss", "jax", "jnp", "optax"]
-
-needs_buffer_callback = pytest.mark.skipif(
-    jax.__version__ == "0.6.0", reason="JAX 0.6.0 has no buffer_callback"
-)
 
 
 @contextlib.contextmanager
@@ -50,3 +47,9 @@ def changed(array, index, value):
     array = array.copy()
     array[index] = value
     return array
+
+
+def native_calls(function, *arguments):
+    """The order of the derivative in each call of the handler that XLA keeps."""
+    text = jax.jit(function).lower(*arguments).compile().as_text()
+    return sorted(map(int, re.findall(r'"ctc_op_loss".*order = (\d)', text)))

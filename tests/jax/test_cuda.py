@@ -1,125 +1,135 @@
 """The route for NVIDIA's GPUs, with real device pointers.
 
-Where JAX has no GPU, XLA runs the program that was lowered for one on the CPU, and each callback's
-buffers are moved to the driver, real or stand-in, and back.
+Where JAX has no GPU, XLA runs the program that was lowered for one on the CPU, and on_driver.cpp
+takes each call of the handler to the driver, real or stand-in.
 """
 
 import contextlib
-import threading
+import ctypes
+import functools
+import tempfile
 from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import pytest
 
+import ctc_op
 from ctc_op._core import gpu
 from tests.contract import ANSWERS, assert_accurate, assert_same_bits, random_problem
 from tests.drop_ins import DTYPES, feasible_problem, optax_arguments, through_jax
-from tests.gpu.front_ends import address_of, through_cuda, to_gpu
+from tests.gpu.front_ends import through_cuda
 from tests.jax.common import (
     assert_close,
     changed,
     ctc_loss,
     jax,
-    needs_buffer_callback,
     optax,
     with_backend,
     with_gradient,
 )
+from tests.programs import ROOT, run
 
-from ctc_op.jax import _compat, _cuda  # isort: skip
+from ctc_op.jax import _handlers  # isort: skip
 
-pytestmark = [pytest.mark.gpu, needs_buffer_callback]
+pytestmark = pytest.mark.gpu
 step = jax.jit(with_gradient(ctc_loss))
 
 
-class DeviceBuffer:
-    """What jaxlib's `Buffer` offers on a GPU: no `__array__`, and "<V2" for bfloat16."""
-
-    def __init__(self, runtime, array):
-        self.tensor, self.shape, self.dtype = to_gpu(runtime, array), array.shape, array.dtype
-        self.__cuda_array_interface__ = {
-            "shape": array.shape,
-            "typestr": array.dtype.str,
-            "data": (address_of(self.tensor), False),
-            "version": 2,
-        }
+def connect(bridge, runtime, probe=None):
+    handler = ctypes.CDLL(ctc_op.library_path()).ctc_op_xla_cuda
+    bridge.set_up(handler, ctypes.c_void_p(runtime.stream.handle), probe)
 
 
-class MovingCallback:
-    """Takes the place of `buffer_callback`. Each callback runs between two calls of `probe`."""
-
-    def __init__(self, runtime):
-        self.runtime, self.real = runtime, _compat.buffer_callback
-        self.probe, self.probed = dict, []
-        self.lock = threading.Lock()  # on the CPU, XLA may run several callbacks at once
-        self.buffers = []  # pycuda frees memory only in the thread that started it
-
-    def __call__(self, callback, results):
-        def moving(_, outputs, *inputs):
-            with self.lock:
-                self.run(callback, [*map(np.asarray, outputs)], jax.tree.map(np.asarray, inputs))
-
-        return self.real(moving, results)
-
-    def run(self, callback, outputs, inputs):
-        junk = [np.full_like(output, 7) for output in outputs]
-        moved = jax.tree.map(lambda array: DeviceBuffer(self.runtime, array), [junk, *inputs])
-        self.buffers.append(moved)
-        self.runtime.synchronize()
-        self.probe()
-        callback(SimpleNamespace(stream=self.runtime.stream.handle), *moved)
-        self.probed.append(self.probe())
-        for output, buffer in zip(outputs, moved[0], strict=True):
-            output[...] = self.runtime.download(buffer.tensor).view(buffer.dtype)
+@functools.cache
+def bridge_to(runtime):
+    """on_driver.cpp, built and registered."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = ROOT / "tests" / "jax" / "on_driver.cpp", f"{folder}/on_driver.so"
+        flags = "-std=c++17", "-shared", "-fPIC", "-I", jax.ffi.include_dir()
+        run("c++", *flags, source, "-ldl", "-o", library)
+        bridge = ctypes.CDLL(library)
+    connect(bridge, runtime)
+    jax.ffi.register_ffi_target("on_driver", jax.ffi.pycapsule(bridge.on_driver))
+    return bridge
 
 
 @contextlib.contextmanager
 def as_if_on_cuda(runtime):
-    """JAX has the driver's first device, and lowers for it. Yields the `MovingCallback`."""
-    moving, local_devices = MovingCallback(runtime), jax.local_devices
+    """JAX has the driver's first device, and lowers for it."""
+    local_devices = jax.local_devices
 
     def with_a_gpu(*arguments, backend=None):
         if backend == "cuda":
             return [SimpleNamespace(local_hardware_id=0)]
         return local_devices(*arguments, backend=backend)
 
+    bridge_to(runtime)
     with (
-        mock.patch.object(_compat, "buffer_callback", moving),
+        mock.patch.object(_handlers, "TARGET", "on_driver"),
         mock.patch.object(jax, "local_devices", with_a_gpu),
         with_backend("cuda"),
     ):
-        yield moving
+        yield
 
 
 @pytest.fixture(scope="module", autouse=True)
-def callbacks(runtime):
-    if jax.default_backend() == "gpu":
-        with jax.default_matmul_precision("highest"):  # for optax, which multiplies matrices
-            yield None
-        return
-    with as_if_on_cuda(runtime) as moving:
-        yield moving
+def on_cuda(runtime):
+    is_real = jax.default_backend() == "gpu"
+    # optax multiplies matrices.
+    with jax.default_matmul_precision("highest") if is_real else as_if_on_cuda(runtime):
+        yield
 
 
 @pytest.fixture
-def untried(monkeypatch):
+def untried(stand_in, monkeypatch):
     """No device has had its trial, and nothing has been lowered."""
+
+    def forget():
+        monkeypatch.setattr(gpu, "_objections", {})
+        stand_in.stand_in_run_out_of_memory(True)  # which postpones the trial
+        gpu.why_unusable(0)
+        stand_in.stand_in_run_out_of_memory(False)
+        _handlers.warn_unusable.cache_clear()
+        jax.clear_caches()
+
+    forget()
+    yield
+    forget()
+
+
+def test_every_device_is_tried_when_lowering(arguments, monkeypatch):
     monkeypatch.setattr(gpu, "_objections", {})
-    _cuda.warn_unusable.cache_clear()
     jax.clear_caches()
-
-
-def test_every_device_is_tried_when_lowering(arguments, untried):
     step.lower(*arguments)
     assert all(gpu.has_passed(d.local_hardware_id) for d in jax.local_devices(backend="cuda"))
 
 
-def test_even_the_first_callback_only_launches(arguments, callbacks, counts, untried, monkeypatch):
-    monkeypatch.setattr(callbacks, "probe", counts)
-    monkeypatch.setattr(callbacks, "probed", [])
-    jax.block_until_ready(step(*arguments))
-    assert [set(asked) for asked in callbacks.probed] == [{"launches"}]
+@pytest.mark.parametrize("was_lowered_here", [True, False])
+def test_even_the_first_execution_only_takes_a_workspace_and_launches(
+    arguments, runtime, counts, untried, was_lowered_here
+):
+    if was_lowered_here:
+        compiled = step.lower(*arguments).compile()
+    else:
+        with mock.patch.object(_handlers, "_try_local_devices"):
+            compiled = step.lower(*arguments).compile()
+    probed = []
+    probe = ctypes.CFUNCTYPE(None)(lambda: probed.append(counts()))
+    connect(bridge_to(runtime), runtime, probe)
+    try:
+        jax.block_until_ready(compiled(*arguments))
+    finally:
+        connect(bridge_to(runtime), runtime)
+    _, asked = probed
+    assert asked.pop("launches") > 0
+    assert asked == {"allocations": 1}
+
+
+def test_vmap_is_a_loop(arguments):
+    halves = [x.reshape(2, 2, *x.shape[1:]) for x in arguments]
+    joined = [np.concatenate(np.asarray(x)) for x in jax.vmap(step)(*halves)]
+    assert_same_bits(joined, step(*arguments))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -221,16 +231,18 @@ def test_a_device_that_fails_its_trial_warns_once_and_goes_through_the_cpu(
     assert_close([np.float32(x) for x in results[1]], expected, 1e-4)
 
 
-def test_a_device_that_was_too_full_for_its_trial_is_not_trusted(
-    arguments, stand_in, counts, untried
+def test_a_device_that_was_too_full_when_lowering_is_tried_before_it_runs(
+    arguments, stand_in, untried
 ):
     stand_in.stand_in_run_out_of_memory(True)
     try:
-        with pytest.warns(UserWarning, match="on the CPU: it had no memory for the trial"):
-            compiled = step.lower(*arguments).compile()
+        compiled = step.lower(*arguments).compile()
     finally:
         stand_in.stand_in_run_out_of_memory(False)
-    counts()
-    results = jax.block_until_ready(compiled(*arguments))
-    assert "launches" not in counts()
+    assert not gpu.has_passed(0)
+    stand_in.stand_in_spoil_kernel(b"patch_float32", 0, True)
+    try:
+        results = jax.block_until_ready(compiled(*arguments))
+    finally:
+        stand_in.stand_in_spoil_kernel(b"patch_float32", 0, False)
     assert_close(results, with_gradient(optax.ctc_loss)(*arguments), 1e-4)

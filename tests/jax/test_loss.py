@@ -15,11 +15,12 @@ from tests.jax.common import (
     ctc_loss,
     jax,
     jnp,
-    needs_buffer_callback,
+    native_calls,
     optax,
     with_backend,
     with_gradient,
 )
+from tests.programs import run_python
 
 
 def assert_matches_optax(logits, *rest, **options):
@@ -67,21 +68,22 @@ def test_an_impossible_target_costs_minus_log_epsilon(options):
     assert not with_gradient(ctc_loss, **options)(*arguments)[1].any()
 
 
-def test_the_loss_alone_computes_no_gradient(arguments, native_losses):
-    jax.jit(ctc_loss)(*arguments).block_until_ready()
-    assert [loss.results.gradients for loss in native_losses] == [0]
+def test_the_loss_alone_computes_no_gradient(arguments):
+    assert native_calls(ctc_loss, *arguments) == [0]
 
 
-@needs_buffer_callback
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_a_step_reads_the_logits_where_they_lie_and_computes_one_gradient(
-    arguments, dtype, native_losses
-):
-    logits = jnp.asarray(arguments[0], dtype).copy()
-    step = jax.jit(jax.value_and_grad(lambda *given: ctc_loss(*given).mean()))
-    jax.block_until_ready(step(logits, *arguments[1:]))
-    assert {loss.batch.scores.address for loss in native_losses} == {logits.unsafe_buffer_pointer()}
-    assert sum(bool(loss.results.gradients) for loss in native_losses) == 1
+@pytest.mark.parametrize(("dtype", "orders"), [("float32", [1]), ("bfloat16", [0, 1])])
+def test_a_step_computes_one_gradient(arguments, dtype, orders):
+    step = jax.value_and_grad(lambda *given: ctc_loss(*given).mean())
+    assert native_calls(step, jnp.asarray(arguments[0], dtype), *arguments[1:]) == orders
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint32", "float16", "bfloat16"])
+def test_labels_and_paddings_of_any_dtype_give_the_same_bits(arguments, dtype):
+    logits, *rest = arguments
+    expected = with_gradient(ctc_loss)(*arguments)
+    for both in with_gradient(ctc_loss), jax.jit(with_gradient(ctc_loss)):
+        assert_same_bits(both(logits, *(jnp.asarray(x, dtype) for x in rest)), expected)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
@@ -125,14 +127,13 @@ def test_a_platform_without_kernels_gets_the_same_bits_by_copying(dtype):
     assert max(x.dtype.itemsize for x in jax.tree.leaves(spy.call_args.args[1:])) == 4
 
 
-@needs_buffer_callback
-def test_a_program_for_cuda_lends_its_buffers_and_needs_no_cpu_backend(arguments):
+def test_a_program_for_cuda_calls_no_python(arguments):
     def product(logits, *rest):
         gradient = jax.grad(lambda x: ctc_loss(x, *rest).sum())
         return jax.jvp(gradient, [logits], [logits])
 
     text = jax.jit(product).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
-    assert re.findall(r"custom_call @(\w+)", text) == ["xla_buffer_python_gpu_callback"] * 2
+    assert re.findall(r"custom_call @(\w+)", text) == ["ctc_op_loss"] * 2
 
 
 @pytest.mark.parametrize(
@@ -151,14 +152,28 @@ def test_a_program_for_cuda_lends_its_buffers_and_needs_no_cpu_backend(arguments
         (2, lambda x: changed(x, (1, 0), -1), "labels: utterance 1 has -1 .*label_paddings must"),
     ],
 )
-def test_a_wrong_value_is_named_even_under_jit(arguments, which, change, message):
+@pytest.mark.parametrize("platform", ["cpu", None], ids=["handler", "callback"])
+def test_a_wrong_value_is_named_even_under_jit(arguments, which, change, message, platform):
     wrong = [change(x) if i == which else x for i, x in enumerate(arguments)]
     with pytest.raises(ValueError, match=message):
         ctc_loss(*wrong)
     compiled = jax.jit(ctc_loss)
-    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=message):
-        compiled(*wrong).block_until_ready()
-    assert np.isfinite(compiled(*arguments)).all()
+    with with_backend(platform):
+        with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=message):
+            compiled(*wrong).block_until_ready()
+        assert np.isfinite(compiled(*arguments)).all()
+
+
+def test_it_falls_back_on_the_callback_if_xla_refuses_the_handlers():
+    code = """
+from unittest import mock
+import jax, numpy as np
+refusal = jax.errors.JaxRuntimeError("this version of the interface is too old")
+with mock.patch.object(jax.ffi, "register_ffi_target", side_effect=refusal):
+    from ctc_op.jax import ctc_loss
+print(*ctc_loss(np.zeros((1, 2, 3), "f4"), [[0, 0]], [[1]], [[0]]))
+"""
+    assert float(run_python(code)) == pytest.approx(np.log(3))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.contract import assert_same_bits
-from tests.jax.common import assert_close, ctc_loss, jax, jnp, with_gradient
+from tests.jax.common import assert_close, ctc_loss, jax, jnp, native_calls, with_gradient
 
 from jax.sharding import AxisType, NamedSharding  # isort: skip
 from jax.sharding import PartitionSpec as P  # isort: skip
@@ -108,10 +108,10 @@ def test_pmap_gives_each_device_its_own_results(arguments):
     assert_same_bits(joined, with_gradient(ctc_loss)(*arguments))
 
 
-def test_vmap_makes_one_native_call(arguments, native_losses):
+def test_vmap_makes_one_native_call(arguments):
     def alone(*rows):
         return ctc_loss(*(row[None] for row in rows))[0]
 
     gradient = jax.jit(jax.vmap(jax.grad(alone)))(*arguments).block_until_ready()
-    assert len(native_losses) == 1
+    assert native_calls(jax.vmap(jax.grad(alone)), *arguments) == [1]
     assert_same_bits([gradient], [jax.grad(lambda *x: ctc_loss(*x).sum())(*arguments)])

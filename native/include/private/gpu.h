@@ -32,13 +32,9 @@ CTC_OP_API ctc_op_status ctc_op_gpu_device_of(const void* address, int* device,
 /* Waits for another stream of the device that the context's stream and workspace are on. */
 CTC_OP_API ctc_op_status ctc_op_gpu_wait(void* other_stream, ctc_op_context* context);
 
-/* Queues zeros for device memory on the context's stream. */
+/* Queues zeros for device memory on the context's stream. Like the two above, it needs a driver
+ * but none of our kernels. */
 CTC_OP_API ctc_op_status ctc_op_gpu_clear(void* address, size_t bytes, ctc_op_context* context);
-
-/* Copies on the context's stream, and waits for it. Either side may be host memory. Like the three
- * above, it needs a driver but none of our kernels. */
-CTC_OP_API ctc_op_status ctc_op_gpu_copy(void* to, const void* from, size_t bytes,
-                                         ctc_op_context* context);
 
 #ifdef __cplusplus
 }

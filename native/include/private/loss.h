@@ -52,6 +52,9 @@ CTC_OP_API int64_t ctc_op_frames_from_percentages(const double* percentages, int
 CTC_OP_API ctc_op_status ctc_op_greedy_decode(const ctc_op_batch* batch, int64_t* labels,
                                               int64_t* counts, ctc_op_context* context);
 
+/* Asks for huge pages under a large result that is yet to be written, where the system has them. */
+CTC_OP_API void ctc_op_prefer_huge_pages(uintptr_t address, size_t bytes);
+
 /* The CPU quota, in whole CPUs, that the copies of /proc and /sys under `root` state; or 0. */
 CTC_OP_API int ctc_op_cpu_quota(const char* root);
 
