@@ -42,6 +42,7 @@ test-floors: build  ## Test the drop-ins on the oldest versions; needs OLDEST_PY
 bench: build .venv/.group-bench  ## Measure every figure of docs/performance.md
 	$(BIN)/python -m benchmarks.peers --chart build/speed.png $(ARGS)
 	$(BIN)/python -m benchmarks.peers --off-list $(ARGS)
+	$(BIN)/python -m benchmarks.training $(ARGS)
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.overhead $(ARGS)
 	$(BIN)/python -m benchmarks.baseline $(BASELINE) $(ARGS)

@@ -15,7 +15,9 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [page for page in sorted(PAGES) if blocks(page, "python")])
+@pytest.mark.parametrize(
+    "page", [page for page in sorted(PAGES) if blocks(page, "python") and page != "keras.md"]
+)
 def test_the_code_runs_and_loads_only_the_frameworks_that_it_names(page):
     code = "\n".join(blocks(page, "python"))
     named = FRAMEWORKS & set(re.findall(r"(?m)^(?:import|from) (?:ctc_op\.)?(\w+)", code))
@@ -23,6 +25,14 @@ def test_the_code_runs_and_loads_only_the_frameworks_that_it_names(page):
         require(framework)
     loaded = run_python(f"{code}\nimport sys; print(*sys.modules)", MPLBACKEND="agg").split()
     assert FRAMEWORKS & set(loaded) == named
+
+
+@pytest.mark.parametrize("backend", ["jax", "torch"])
+def test_the_keras_recipe_trains_on_each_back_end(backend):
+    require("keras")
+    require(backend)
+    code = "\n".join([*blocks("keras.md", "python"), "print(keras.backend.backend())"])
+    assert run_python(code, KERAS_BACKEND=backend).split() == [backend]
 
 
 def test_the_worked_kernel_is_the_examples():
