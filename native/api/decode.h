@@ -14,11 +14,12 @@ struct ctc_op_model {
   const ctc_op::decode::Trie* index(ctc_op::Poller& poller) {
     const ctc_op::decode::Trie* kept = index_;
     if (kept) return kept;
-    auto made = std::make_unique<const ctc_op::decode::Trie>(index_of_words(model, poller));
+    auto made =
+        std::make_unique<const ctc_op::decode::Trie>(ctc_op::decode::index_of_words(model, poller));
     return index_.compare_exchange_strong(kept, made.get()) ? made.release() : kept;
   }
 
-  const ctc_op::decode::Model model;
+  const ctc_op::lm::Model model;
   std::atomic<const ctc_op::decode::Trie*> index_{nullptr};
 };
 
@@ -30,7 +31,7 @@ auto catch_errors(ctc_op_error* error, Call call) -> decltype(call()) {
   error->kind = CTC_OP_NO_ERROR;
   try {
     return call();
-  } catch (const BadModel& bad) {
+  } catch (const lm::BadModel& bad) {
     error->kind = CTC_OP_BAD_MODEL;
     std::snprintf(error->cause, sizeof error->cause, "%s", bad.cause.c_str());
   } catch (const std::bad_alloc&) {

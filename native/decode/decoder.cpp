@@ -21,7 +21,8 @@ Decoder::Decoder(const ctc_op_decoder_options& given, const Model* given_model,
   if (model && !index) {
     for (const std::string_view tokens : split(given.model_tokens)) {
       std::vector<WordId>& ids = model_tokens.emplace_back();
-      for_each_word(tokens, [&](std::string_view token) { ids.push_back(model->id_of(token)); });
+      lm::for_each_word(tokens,
+                        [&](std::string_view token) { ids.push_back(model->id_of(token)); });
     }
     model_tokens.resize(pieces_.size());
   }

@@ -1,6 +1,6 @@
 #include "hotwords.h"
 
-#include "word_list.h"
+#include "../lm/word_list.h"
 
 namespace ctc_op::decode {
 namespace {
@@ -9,7 +9,7 @@ std::vector<Trie::Entry> phrases_and_their_words(const std::vector<std::string_v
   std::vector<Trie::Entry> entries;
   for (const std::string_view phrase : phrases) {
     entries.push_back({phrase});
-    for_each_word(phrase, [&](std::string_view word) { entries.push_back({word}); });
+    lm::for_each_word(phrase, [&](std::string_view word) { entries.push_back({word}); });
   }
   return entries;
 }

@@ -46,7 +46,7 @@ class Contexts {
 
   // Frees all contexts but these, and gives them their new ids.
   void keep_only(const std::vector<Id*>& ids) {
-    std::vector<PastWord> words;
+    std::vector<lm::PastWord> words;
     std::vector<Keys> keys;
     for (Id* const id : ids) {
       words.insert(words.end(), words_of(*id), words_of(*id) + length_);
@@ -73,7 +73,7 @@ class Contexts {
 
   [[gnu::noinline]] Answer ask(uint64_t question, Id context, WordId word) {
     const Id next = add();
-    const Prediction prediction = model_.predict(words_of(context), word, words_of(next));
+    const lm::Prediction prediction = model_.predict(words_of(context), word, words_of(next));
     uint64_t whole = 1;
     for (size_t i = 0; i < length_; ++i) whole = key_with_earlier(whole, words_of(next)[i].word);
     keys_[next] = {whole, prediction.history};
@@ -87,12 +87,12 @@ class Contexts {
     return static_cast<Id>(size() - 1);
   }
 
-  PastWord* words_of(Id context) { return words_.data() + context * length_; }
+  lm::PastWord* words_of(Id context) { return words_.data() + context * length_; }
 
   const Decoder& decoder_;
   const Model& model_;
   const size_t length_;
-  std::vector<PastWord> words_;
+  std::vector<lm::PastWord> words_;
   std::vector<Keys> keys_;
   std::array<Answer, 1 << answer_bits> answers_{};
 };

@@ -5,9 +5,11 @@
 #include <vector>
 
 #include "../common/interruption.h"
-#include "ngram_table.h"
+#include "../lm/ngram_table.h"
 
 namespace ctc_op::decode {
+
+using lm::key_with_earlier, lm::no_word, lm::read_unaligned, lm::WordId;
 
 class Trie {
  public:

@@ -1,10 +1,12 @@
 // A model's words by their spelling. It needs no vocabulary, so all decoders of a model share one.
 #pragma once
 
-#include "model.h"
+#include "../lm/model.h"
 #include "trie.h"
 
 namespace ctc_op::decode {
+
+using lm::ln_10, lm::Model, lm::unknown_word;
 
 // Each word's weight is its log10 probability as a unigram.
 inline Trie index_of_words(const Model& model, Poller& poller) {

@@ -22,7 +22,7 @@ def test_a_damaged_file_is_refused_or_safe_to_use(trials, rng, tmp_path):
     files = [write(tmp_path, content, f"{n}.model") for n, content in enumerate(contents)]
 
     # As one unit, the sources compile their headers only once.
-    sources = ["common/interruption", "common/platform", *(f"decode/{name}" for name in READERS)]
+    sources = ["common/interruption", "common/platform", *(f"lm/{name}" for name in READERS)]
     included = [f"-include{recipe.NATIVE / name}.cpp" for name in sources]
     target = recipe.Target(flags=["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover"])
     target.run(*included, ROOT / "tests" / "native" / "fuzz_models.cpp", "-o", tmp_path / "fuzz")

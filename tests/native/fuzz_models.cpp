@@ -9,11 +9,11 @@
 #include <iterator>
 #include <random>
 
-#include "../../native/decode/arpa.h"
-#include "../../native/decode/binary.h"
+#include "../../native/lm/arpa.h"
+#include "../../native/lm/binary.h"
 
 using namespace ctc_op;
-using namespace ctc_op::decode;
+using namespace ctc_op::lm;
 
 namespace {
 

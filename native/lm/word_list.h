@@ -9,7 +9,7 @@
 #include "errors.h"
 #include "ngram_table.h"
 
-namespace ctc_op::decode {
+namespace ctc_op::lm {
 
 // Calls visit(word) on each word of a text that has one space between words.
 template <class Visit>
@@ -103,4 +103,4 @@ class WordList {
   std::vector<Slot> slots_ = std::vector<Slot>(16);
 };
 
-}  // namespace ctc_op::decode
+}  // namespace ctc_op::lm

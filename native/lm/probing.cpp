@@ -5,7 +5,7 @@
 //   an NgramTable for each higher order
 #include "binary.h"
 
-namespace ctc_op::decode {
+namespace ctc_op::lm {
 namespace {
 
 // Looks at the table's start, which finds a header that does not fit its tables, and wholesale
@@ -77,4 +77,4 @@ std::unique_ptr<Body> find_probing_body(const Header& header, Parts& parts) {
   return std::make_unique<ProbingBody>(header, parts);
 }
 
-}  // namespace ctc_op::decode
+}  // namespace ctc_op::lm

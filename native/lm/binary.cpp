@@ -2,7 +2,7 @@
 
 #include "counts.h"
 
-namespace ctc_op::decode {
+namespace ctc_op::lm {
 namespace {
 
 using std::to_string;
@@ -112,4 +112,4 @@ uint64_t check_start_of_binary(const std::byte* bytes, size_t size, uint64_t mos
   }
 }
 
-}  // namespace ctc_op::decode
+}  // namespace ctc_op::lm

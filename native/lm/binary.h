@@ -11,7 +11,7 @@
 #include "../common/interruption.h"
 #include "model.h"
 
-namespace ctc_op::decode {
+namespace ctc_op::lm {
 
 // From a whole file. If the model is_mapped(), it points into `bytes`, which must outlive it.
 Model read_binary(const std::byte* bytes, size_t size, Poller& poller);
@@ -69,4 +69,4 @@ struct Body {
 std::unique_ptr<Body> find_probing_body(const Header& header, Parts& parts);
 std::unique_ptr<Body> find_trie_body(const Header& header, Parts& parts);
 
-}  // namespace ctc_op::decode
+}  // namespace ctc_op::lm

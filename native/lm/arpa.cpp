@@ -4,7 +4,7 @@
 
 #include "counts.h"
 
-namespace ctc_op::decode {
+namespace ctc_op::lm {
 namespace {
 
 using std::string;
@@ -261,4 +261,4 @@ void ArpaReader::refuse(const string& cause) const {
   throw BadModel{"line " + to_string(line_number_) + ": " + cause};
 }
 
-}  // namespace ctc_op::decode
+}  // namespace ctc_op::lm

@@ -23,7 +23,7 @@
 #include "binary.h"
 #include "table_builder.h"
 
-namespace ctc_op::decode {
+namespace ctc_op::lm {
 namespace {
 
 using std::to_string;
@@ -262,4 +262,4 @@ std::unique_ptr<Body> find_trie_body(const Header& header, Parts& parts) {
   return std::make_unique<TrieBody>(header, parts);
 }
 
-}  // namespace ctc_op::decode
+}  // namespace ctc_op::lm

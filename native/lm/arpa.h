@@ -5,7 +5,7 @@
 
 #include "table_builder.h"
 
-namespace ctc_op::decode {
+namespace ctc_op::lm {
 
 class ArpaReader {
  public:
@@ -45,4 +45,4 @@ class ArpaReader {
   Word words_[CTC_OP_MAX_ORDER];  // of the line at hand
 };
 
-}  // namespace ctc_op::decode
+}  // namespace ctc_op::lm

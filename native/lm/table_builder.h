@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 #endif
 
-namespace ctc_op::decode {
+namespace ctc_op::lm {
 
 // The table grows sixteenfold at a time and ends at the promised size. So it is never more than 16
 // times the distinct n-grams that the file has shown, and the last move adds only a sixteenth to
@@ -114,4 +114,4 @@ class TableBuilder {
   size_t waiting_count_ = 0;
 };
 
-}  // namespace ctc_op::decode
+}  // namespace ctc_op::lm

@@ -9,7 +9,7 @@
 #include "../include/private/model.h"
 #include "word_list.h"
 
-namespace ctc_op::decode {
+namespace ctc_op::lm {
 
 inline constexpr double ln_10 = 2.302585092994046;
 
@@ -135,4 +135,4 @@ struct Model {
   }
 };
 
-}  // namespace ctc_op::decode
+}  // namespace ctc_op::lm

@@ -1,10 +1,11 @@
 // The entry points that read and query a language model.
-#include "../decode/arpa.h"
-#include "../decode/binary.h"
+#include "../lm/arpa.h"
+#include "../lm/binary.h"
 #include "decode.h"
 
 using namespace ctc_op;
-using namespace ctc_op::decode;
+using namespace ctc_op::lm;
+using decode::catch_errors, decode::interruptible;
 
 struct ctc_op_arpa : ArpaReader {
   using ArpaReader::ArpaReader;

@@ -3,7 +3,7 @@
 
 #include "model.h"
 
-namespace ctc_op::decode {
+namespace ctc_op::lm {
 
 inline BadModel impossible_count(uint64_t count, size_t order, const std::string& reason) {
   return {"the header promises " + std::to_string(count) + " " + ngrams_of(order) + ", " + reason};
@@ -39,4 +39,4 @@ void check_counts_fit(const std::vector<uint64_t>& counts, LeastBytes least_byte
   }
 }
 
-}  // namespace ctc_op::decode
+}  // namespace ctc_op::lm

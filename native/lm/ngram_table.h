@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <cstring>
 
-namespace ctc_op::decode {
+namespace ctc_op::lm {
 
 using WordId = uint32_t;
 inline constexpr WordId unknown_word = 0, no_word = ~WordId{0};
@@ -62,4 +62,4 @@ struct NgramTable {
   }
 };
 
-}  // namespace ctc_op::decode
+}  // namespace ctc_op::lm
