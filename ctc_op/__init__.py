@@ -6,8 +6,8 @@ from ctc_op.alignment import Alignment, Span, Word, align_text, forced_align, gr
 from ctc_op.decoding import BeamDecoder, Hypothesis, LanguageModel, Stream
 from ctc_op.functional import ctc_loss, ctc_loss_and_grad
 from ctc_op.op import CTC, ctc
-from ctc_op.text.transcript import TextAlignment
-from ctc_op.text.words import TextLine, TextWord
+from ctc_op.transcript.text_alignment import TextAlignment
+from ctc_op.transcript.words import TextLine, TextWord
 
 from ctc_op import _released, reference, warpctc  # noqa: F401  # isort: skip
 from ctc_op.transformers import ctc_cpu as _ctc_cpu  # noqa: F401  (registers the kernel)

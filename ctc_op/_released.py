@@ -9,9 +9,9 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ctc_op.alignment import align_text
-from ctc_op.text.transcript import TextAlignment
 from ctc_op.text.vocabulary import Vocabulary
-from ctc_op.text.words import TextWord
+from ctc_op.transcript.text_alignment import TextAlignment
+from ctc_op.transcript.words import TextLine, TextWord, Word
 
 
 class _Settings(NamedTuple):
@@ -39,6 +39,8 @@ _MOVED: dict[str, dict[str, Any]] = {
     "ctc_op.text.align": {"align_text": align_text},
     "ctc_op.text.result": {"TextAlignment": TextAlignment, "TextWord": TextWord},
     "ctc_op.text.timed": {"TextWord": TextWord},
+    "ctc_op.text.transcript": {"TextAlignment": TextAlignment},
+    "ctc_op.text.words": {"TextLine": TextLine, "TextWord": TextWord, "Word": Word},
 }
 
 for _name, _members in _MOVED.items():

@@ -12,10 +12,10 @@ from ctc_op._core.paths import label_occupancies
 from ctc_op._core.views import view_of
 from ctc_op._pairing import batch_for, one_utterance
 from ctc_op.alignment import Alignment, forced_align
-from ctc_op.text.cues import visible
-from ctc_op.text.transcript import TextAlignment
 from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
-from ctc_op.text.words import seconds_per_frame, spoken
+from ctc_op.transcript.cues import visible
+from ctc_op.transcript.text_alignment import TextAlignment
+from ctc_op.transcript.words import seconds_per_frame, spoken
 
 try:
     from matplotlib import pyplot

@@ -17,29 +17,30 @@ FRAMEWORKS = ("torch", "jax", "paddle")
 # For each part of the package, the other parts and the libraries that it may import beside NumPy.
 ALLOWED = {
     "__init__": {"_core", "_released", "alignment", "decoding", "functional", "op", "reference"}
-    | {"text", "transformers", "warpctc"},
+    | {"transcript", "transformers", "warpctc"},
     "__main__": {"_cli"},
     "_cached": set(),
     "_cli": {"__init__", "installation", "plot", "speech", "matplotlib", "transformers*"},
     "_core": {"_warnings", "_cffi_backend"},
     "_pairing": {"_core", "_warnings", "text"},
-    "_released": {"alignment", "text"},
+    "_released": {"alignment", "text", "transcript"},
     "_warnings": set(),
-    "alignment": {"_cached", "_core", "_pairing", "_warnings", "text"},
-    "decoding": {"_core", "_pairing", "_warnings", "text", "interegular"},
+    "alignment": {"_cached", "_core", "_pairing", "_warnings", "text", "transcript"},
+    "decoding": {"_core", "_pairing", "_warnings", "text", "transcript", "interegular"},
     "functional": {"_core"},
     "graph": set(),
     "installation": {"__init__", "_core", "graph", "reference", "transformers"},
     "jax": {"_core", "_warnings", "jax*"},
     "op": {"_core", "graph"},
     "paddle": {"_core", "_warnings", "paddle*"},
-    "plot": {"_core", "_pairing", "alignment", "matplotlib", "text"},
+    "plot": {"_core", "_pairing", "alignment", "matplotlib", "text", "transcript"},
     "pyctcdecode": {"_core", "_warnings", "decoding", "text", "huggingface_hub"},
     "reference": set(),
-    "speech": {"_core", "_warnings", "alignment", "decoding", "text"}
+    "speech": {"_core", "_warnings", "alignment", "decoding", "text", "transcript"}
     | {"av", "charset_normalizer", "srt", "torch*", "tqdm", "transformers*", "webvtt"},
     "text": {"_cached", "_warnings"},
     "torch": {"_core", "_warnings", "torch*"},
+    "transcript": {"_cached", "_warnings", "text"},
     "transformers": {"_core", "graph", "op", "pycuda"},
     "warpctc": {"_core"},
 }

@@ -2,6 +2,6 @@
 
 from ctc_op.alignment.forced import Alignment, Span, forced_align, greedy_decode
 from ctc_op.alignment.text import align_text
-from ctc_op.text.words import Word
+from ctc_op.transcript.words import Word
 
 __all__ = ["Alignment", "Span", "Word", "align_text", "forced_align", "greedy_decode"]

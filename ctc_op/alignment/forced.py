@@ -19,7 +19,7 @@ from ctc_op._core.options import make_options
 from ctc_op._core.probabilities import refuse_probabilities
 from ctc_op._core.views import view_of
 from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
-from ctc_op.text.words import Word, seconds_per_frame
+from ctc_op.transcript.words import Word, seconds_per_frame
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -16,8 +16,8 @@ from ctc_op._warnings import warn
 from ctc_op.alignment.forced import label_runs
 from ctc_op.alignment.search import Costs, Lattice
 from ctc_op.text.letters import likeness, width
-from ctc_op.text.sentences import ends_sentence, is_abbreviation, line_breaks
 from ctc_op.text.spelling import Part, Speller
+from ctc_op.transcript.sentences import ends_sentence, is_abbreviation, line_breaks
 
 _SKIP_COST_PER_CHARACTER = 0.1
 # Texts and recordings mostly part ways between sentences. These nats settle the close calls, such

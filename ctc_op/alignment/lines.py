@@ -13,7 +13,7 @@ import numpy as np
 
 from ctc_op.alignment.items import Item
 from ctc_op.alignment.search import Path
-from ctc_op.text.sentences import typed_lines
+from ctc_op.transcript.sentences import typed_lines
 
 _WORST_FRAME, _UNSPOKEN, _HALVING = 20.0, 100.0, 50.0  # in nats; the last halves a confidence
 _PAUSE_WEIGHT = 4  # A model mishears a word more often than it hears one in a pause.

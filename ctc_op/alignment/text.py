@@ -19,11 +19,11 @@ from ctc_op.alignment.items import NO_FRAMES, Heard, Item, make_items, make_latt
 from ctc_op.alignment.lines import line_confidences
 from ctc_op.alignment.search import IN_GAP, IN_LABEL, Lattice, Path, Search
 from ctc_op.alignment.wildcards import place_wildcards
-from ctc_op.text.sentences import asides
 from ctc_op.text.spelling import Encode, Speller
-from ctc_op.text.transcript import TextAlignment
 from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
-from ctc_op.text.words import TextWord, seconds_per_frame
+from ctc_op.transcript.sentences import asides
+from ctc_op.transcript.text_alignment import TextAlignment
+from ctc_op.transcript.words import TextWord, seconds_per_frame
 
 _MOST_CHARACTERS = 2**23
 

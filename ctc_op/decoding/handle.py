@@ -16,7 +16,7 @@ from ctc_op.decoding.pattern import automaton_of
 from ctc_op.decoding.units import tokens_in_model
 from ctc_op.text import letters
 from ctc_op.text.vocabulary import Vocabulary
-from ctc_op.text.words import Word
+from ctc_op.transcript.words import Word
 
 _SIZE, _BYTES = map(ffi.typeof, ["size_t*", "char*"])
 

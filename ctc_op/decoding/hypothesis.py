@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ctc_op._core.arrays import Array
-from ctc_op.text.transcript import TextAlignment
-from ctc_op.text.words import TextWord, Word, seconds_per_frame
+from ctc_op.transcript.text_alignment import TextAlignment
+from ctc_op.transcript.words import TextWord, Word, seconds_per_frame
 
 
 class Hypothesis:

@@ -18,7 +18,7 @@ from ctc_op.decoding.binding import call, call_interruptibly, string_of
 from ctc_op.decoding.handle import Handle, word_of
 from ctc_op.decoding.hypothesis import Hypothesis
 from ctc_op.decoding.settings import as_count
-from ctc_op.text.words import Word
+from ctc_op.transcript.words import Word
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 

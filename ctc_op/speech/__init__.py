@@ -8,7 +8,7 @@ from ctc_op.speech.audio import SAMPLE_RATE, Audio, read_audio
 from ctc_op.speech.recogniser import DEFAULT_MODEL, Recogniser
 from ctc_op.speech.retiming import Subtitles
 from ctc_op.speech.typed import read_text, spell
-from ctc_op.text.files import check_writable, write_whole
+from ctc_op.transcript.files import check_writable, write_whole
 
 __all__ = [
     "DEFAULT_MODEL",

@@ -11,8 +11,8 @@ from ctc_op.alignment import align_text
 from ctc_op.alignment.text import check_size
 from ctc_op.decoding import BeamDecoder, LanguageModel
 from ctc_op.speech.audio import Audio, read_audio
-from ctc_op.text.transcript import TextAlignment
 from ctc_op.text.vocabulary import Vocabulary
+from ctc_op.transcript.text_alignment import TextAlignment
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
 

@@ -14,11 +14,11 @@ import numpy as np
 
 from ctc_op._warnings import warn
 from ctc_op.speech.typed import read_text
-from ctc_op.text.cues import SHORTEST_CUE, Cue, hold
-from ctc_op.text.files import write_whole
-from ctc_op.text.subtitles import clock, escape, lay_out
-from ctc_op.text.transcript import TextAlignment
-from ctc_op.text.words import spoken
+from ctc_op.transcript.cues import SHORTEST_CUE, Cue, hold
+from ctc_op.transcript.files import write_whole
+from ctc_op.transcript.subtitles import clock, escape, lay_out
+from ctc_op.transcript.text_alignment import TextAlignment
+from ctc_op.transcript.words import spoken
 
 _TAG = re.compile(r"(<rt>.*?</rt>|</?[A-Za-z][^<>\n]*>|<[\d:.]+>|\{(?:\\|[A-Za-z]:)[^{}]*\})")
 _BREAK = re.compile(r"\\[Nn]|(?i:<br */?>)|</v>")  # markup that ends a line

@@ -6,7 +6,7 @@ import html
 import re
 from collections.abc import Iterable, Iterator
 
-from ctc_op.text.cues import Cue
+from ctc_op.transcript.cues import Cue
 
 # An invisible word joiner, put after these, keeps parsers from reading a cue's times in its text.
 _TIME = re.compile(r"\d:(?=\d+[.,]\d)|\d\s*--(?=>)")

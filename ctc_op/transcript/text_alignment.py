@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from ctc_op._cached import cached_property
 from ctc_op._warnings import warn
-from ctc_op.text import subtitles, tables
-from ctc_op.text.cues import hold, make_cues
-from ctc_op.text.files import write_whole
-from ctc_op.text.sentences import typed_lines
-from ctc_op.text.words import TextLine, TextWord, spoken
+from ctc_op.transcript import subtitles, tables
+from ctc_op.transcript.cues import hold, make_cues
+from ctc_op.transcript.files import write_whole
+from ctc_op.transcript.sentences import typed_lines
+from ctc_op.transcript.words import TextLine, TextWord, spoken
 
 
 @dataclass(frozen=True, repr=False)

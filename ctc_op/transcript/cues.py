@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ctc_op.text.letters import width
-from ctc_op.text.sentences import ends_sentence, line_breaks
-from ctc_op.text.words import TextWord
+from ctc_op.transcript.sentences import ends_sentence, line_breaks
+from ctc_op.transcript.words import TextWord
 
 Stretches = Sequence[tuple[float, float]]
 
