@@ -2,10 +2,20 @@
 
 from ctc_op._core.diagnostics import InfeasibleWarning
 from ctc_op._core.library import include_dir, library_path
-from ctc_op.alignment import Alignment, Span, Word, align_text, forced_align, greedy_decode
+from ctc_op.alignment import (
+    Alignment,
+    Span,
+    Word,
+    align_text,
+    forced_align,
+    greedy_decode,
+    posteriors,
+)
 from ctc_op.decoding import BeamDecoder, Hypothesis, LanguageModel, Stream
 from ctc_op.functional import ctc_loss, ctc_loss_and_grad
+from ctc_op.label_graph import LabelGraph
 from ctc_op.op import CTC, ctc
+from ctc_op.scoring import PrefixScorer, score_hypotheses
 from ctc_op.transcript.text_alignment import TextAlignment
 from ctc_op.transcript.words import TextLine, TextWord
 
@@ -21,7 +31,9 @@ __all__ = [
     "BeamDecoder",
     "Hypothesis",
     "InfeasibleWarning",
+    "LabelGraph",
     "LanguageModel",
+    "PrefixScorer",
     "Span",
     "Stream",
     "TextAlignment",
@@ -36,6 +48,8 @@ __all__ = [
     "greedy_decode",
     "include_dir",
     "library_path",
+    "posteriors",
     "reference",
+    "score_hypotheses",
     "warpctc",
 ]

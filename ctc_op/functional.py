@@ -13,6 +13,7 @@ from ctc_op._core.diagnostics import warn_infinite_losses
 from ctc_op._core.inputs import Batch, as_scores, make_batch
 from ctc_op._core.options import make_options
 from ctc_op._core.views import View, address_of, view_of
+from ctc_op.label_graph import with_states
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -71,7 +72,8 @@ def ctc_loss(
     Args:
         logits: scores before softmax, [T, N, A]; or [T, A] for one utterance, which drops the
             batch axis from the result.
-        labels: padded [N, S], concatenated, or a list of N sequences.
+        labels: padded [N, S], concatenated, or a list of N sequences. A `LabelGraph` may take the
+            place of a sequence.
         input_lengths: each utterance's frames, [N]. By default all of them.
         label_lengths: each utterance's labels, [N]. By default all of them.
         blank: the blank's class; -1 is the last.
@@ -99,7 +101,7 @@ def ctc_loss(
         zero_infinity=zero_infinity,
         delay_penalty=delay_penalty,
     )
-    batch = make_batch(view_of(scores), labels, input_lengths, label_lengths, options)
+    batch = make_batch(view_of(scores), with_states(labels), input_lengths, label_lengths, options)
     costs = _compute(batch, None, threads)
     return costs if scores.ndim == 3 else costs[0]
 
@@ -156,7 +158,7 @@ def ctc_loss_and_grad(
         zero_infinity=zero_infinity,
         delay_penalty=delay_penalty,
     )
-    batch = make_batch(view_of(scores), labels, input_lengths, label_lengths, options)
+    batch = make_batch(view_of(scores), with_states(labels), input_lengths, label_lengths, options)
     if out is None:
         out = _new_gradient(batch, scores)
     else:

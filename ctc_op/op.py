@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctc_op.graph as ng
 from ctc_op._core.options import make_options
 from ctc_op.graph.ops import scale
+from ctc_op.label_graph import refuse_graphs
 
 __all__ = ["CTC", "ctc"]
 
@@ -35,6 +36,7 @@ class CTC(ng.Op):
         counted = {"lbls": lbls, "uttlens_pct": uttlens_pct, "lbl_lens": lbl_lens}
         for name, op in {"activs": activs, **counted}.items():
             if not isinstance(op, ng.Op):
+                refuse_graphs(op)
                 raise TypeError(f"{name} must be a graph op, not {type(op).__name__}")
             if op.dtype.kind not in "iuf":
                 raise TypeError(f"{name} must hold numbers, not {op.dtype}")

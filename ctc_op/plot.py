@@ -6,12 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctc_op._core.arrays import Array, as_numbers
-from ctc_op._core.inputs import as_scores, make_batch
-from ctc_op._core.options import make_options
-from ctc_op._core.paths import label_occupancies
-from ctc_op._core.views import view_of
+from ctc_op._core.inputs import as_scores
 from ctc_op._pairing import batch_for, one_utterance
-from ctc_op.alignment import Alignment, forced_align
+from ctc_op.alignment import Alignment, forced_align, posteriors
 from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
 from ctc_op.transcript.cues import visible
 from ctc_op.transcript.text_alignment import TextAlignment
@@ -141,8 +138,7 @@ def _occupancy(scores: Array, best: Alignment, blank: int, from_logits: bool) ->
         raise ValueError(
             f"{len(scores)} frames by {len(labels)} labels is too much for one picture"
         )
-    options = make_options(blank=blank, from_logits=from_logits)
-    return label_occupancies(make_batch(view_of(as_scores(scores)), labels, None, None, options)).T
+    return np.transpose(posteriors(scores, labels, blank=blank, from_logits=from_logits))
 
 
 def _ticks(best: Alignment, tokens: Vocabulary | None) -> dict[int, str]:

@@ -17,29 +17,32 @@ FRAMEWORKS = ("torch", "jax", "paddle")
 # For each part of the package, the other parts and the libraries that it may import beside NumPy.
 ALLOWED = {
     "__init__": {"_core", "_released", "alignment", "decoding", "functional", "op", "reference"}
-    | {"transcript", "transformers", "warpctc"},
+    | {"label_graph", "scoring", "transcript", "transformers", "warpctc"},
     "__main__": {"_cli"},
     "_cached": set(),
     "_cli": {"__init__", "installation", "plot", "speech", "matplotlib", "transformers*"},
     "_core": {"_warnings", "_cffi_backend"},
     "_pairing": {"_core", "_warnings", "text"},
     "_released": {"alignment", "text", "transcript"},
+    "_stored": set(),
     "_warnings": set(),
-    "alignment": {"_cached", "_core", "_pairing", "_warnings", "text", "transcript"},
+    "alignment": {"_cached", "_core", "label_graph", "_pairing", "_warnings", "text", "transcript"},
     "decoding": {"_core", "_pairing", "_warnings", "text", "transcript", "interegular"},
-    "functional": {"_core"},
+    "functional": {"_core", "label_graph"},
     "graph": set(),
     "installation": {"__init__", "_core", "graph", "reference", "transformers"},
     "jax": {"_core", "_warnings", "jax*"},
-    "op": {"_core", "graph"},
+    "label_graph": {"_core"},
+    "op": {"_core", "graph", "label_graph"},
     "paddle": {"_core", "_warnings", "paddle*"},
     "plot": {"_core", "_pairing", "alignment", "matplotlib", "text", "transcript"},
     "pyctcdecode": {"_core", "_warnings", "decoding", "text", "huggingface_hub"},
     "reference": set(),
+    "scoring": {"_core"},
     "speech": {"_core", "_warnings", "alignment", "decoding", "text", "transcript"}
     | {"av", "charset_normalizer", "srt", "torch*", "tqdm", "transformers*", "webvtt"},
     "text": {"_cached", "_warnings"},
-    "torch": {"_core", "_warnings", "torch*"},
+    "torch": {"_core", "_warnings", "label_graph", "torch*"},
     "transcript": {"_cached", "_warnings", "text"},
     "transformers": {"_core", "graph", "op", "pycuda"},
     "warpctc": {"_core"},
@@ -78,7 +81,12 @@ def part_of(module):
 @pytest.mark.parametrize("module", sorted(MODULES))
 def test_each_part_imports_only_what_it_may(module):
     part = part_of(module)
-    allowed = ALLOWED[part] | {part, "numpy", "typing_extensions"}  # the last for type checkers
+    allowed = ALLOWED[part] | {
+        part,
+        "_stored",
+        "numpy",
+        "typing_extensions",
+    }  # the last for type checkers
     assert {part_of(name) for name in imports(MODULES[module])} - allowed == set()
 
 

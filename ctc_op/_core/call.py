@@ -14,6 +14,7 @@ import numpy as np
 
 from ctc_op._core import library, signals
 from ctc_op._core.diagnostics import error_of, failure_of
+from ctc_op._core.graphs import GraphArguments
 from ctc_op._core.inputs import Batch
 from ctc_op._core.library import INSTRUCTION_SETS, ffi, lib
 from ctc_op._core.memory import Workspace, new_workspace, spare
@@ -126,6 +127,7 @@ class Call:
         self.described = _describe(batch)
         self.context = _context_for(resources)
         self.scratch = resources.scratch
+        self.graphs = GraphArguments(batch.graphs) if batch.graphs else None
 
     def run(self, function: Any, *arguments: Any) -> None:
         """Call `function(batch, *arguments, context)` with a workspace, and raise if it fails."""
@@ -188,7 +190,10 @@ class Loss(Call):
         """Fill the results. On the CPU, return how many utterances have no valid path."""
         on_gpu = self.batch.scores.device == CUDA
         assert self.scratch or not on_gpu, "a workspace on the GPU comes from the front end"
-        self.run(lib.ctc_op_gpu_loss if on_gpu else lib.ctc_op_loss, self.results)
+        if self.graphs:
+            self.run(lib.ctc_op_graph_loss, self.graphs.struct, self.results)
+        else:
+            self.run(lib.ctc_op_gpu_loss if on_gpu else lib.ctc_op_loss, self.results)
         infeasible: int = self.context.infeasible
         return infeasible
 

@@ -90,7 +90,8 @@ def _bad_label(batch: Batch, n: int, position: int, classes: int) -> str:
         reason = "is the blank"
     if label in (-1, -100):
         reason += f"; if it is padding, {names.label_counts} must leave it out"
-    return f"{names.labels}: utterance {n} has {label} at position {position}, which {reason}"
+    place = f"in {batch.graphs[n].places[label]}" if batch.graphs else f"at position {position}"
+    return f"{names.labels}: {names.row} {n} has {label} {place}, which {reason}"
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctc_op._core.arrays import Array, as_array, as_numbers
+from ctc_op._core.graphs import StateGraph
 from ctc_op._core.library import ffi, lib
 from ctc_op._core.options import Options
 from ctc_op._core.views import CPU, INTEGER_BYTES, SCORE_BYTES, View, dtype_name, view_of
@@ -23,6 +24,8 @@ _INTEGERS = {np.dtype(name) for name in INTEGER_BYTES}
 NOT_AN_INTEGER = np.iinfo(np.int64).min
 # Fills up a row of labels that a front end had to pad. Both int64 and float64 hold it.
 PAST_THE_END = -(2**62)
+# A score at or below this counts as -inf, as in native/common/numerics.h.
+MASK_LEVEL = -1e10
 
 
 class Names(NamedTuple):
@@ -33,6 +36,7 @@ class Names(NamedTuple):
     frame_counts: str = "input_lengths"
     label_counts: str = "label_lengths"
     batch_first: str | None = "batch_first"
+    row: str = "utterance"  # what a row of the labels belongs to
 
 
 NUMPY_NAMES = Names()
@@ -49,6 +53,8 @@ class Batch:
     options: Options
     names: Names
     given_labels: Array | None  # before they were converted, for messages
+    # With graphs, `labels` is padded and lists the distinct labels of each.
+    graphs: tuple[StateGraph, ...] | None = None
 
     @property
     def cost_dtype(self) -> str:
@@ -80,6 +86,8 @@ class Batch:
 
     def frames_needed(self) -> Array:
         """[N]: a frame for each label, and one for the blank between each two equal neighbours."""
+        if self.graphs is not None:
+            return np.array([graph.fewest_frames for graph in self.graphs])
         utterances, labels = self.live_labels()
         is_repeat = (labels[1:] == labels[:-1]) & (utterances[1:] == utterances[:-1])
         frames = np.concatenate([utterances, utterances[1:][is_repeat]])
@@ -121,13 +129,15 @@ def make_batch(
     """Join `scores`, laid out as the caller has them, with labels and lengths.
 
     Each of those three is a dense view of int32 or int64, on any device; or anything that NumPy can
-    read.
+    read. The labels may also be a tuple of `StateGraph`.
     """
     check_scores(scores.dtype, scores.shape, names)
     scores = scores.time_major(options.batch_first)
     shape = scores.shape
     if frame_counts is not None:
         frame_counts = as_counts(frame_counts, names.frame_counts, shape, names)
+    if are_graphs(labels):
+        return _batch_of_graphs(scores, labels, frame_counts, label_counts, options, names)
     if label_counts is not None:
         label_counts = as_counts(label_counts, names.label_counts, shape, names)
     given = None
@@ -150,6 +160,31 @@ def make_batch(
             f"among {shape[1]} utterances"
         )
     return Batch(scores, labels, frame_counts, label_counts, options, names, given)
+
+
+def are_graphs(labels: Any) -> bool:
+    return type(labels) is tuple and bool(labels) and type(labels[0]) is StateGraph
+
+
+def _batch_of_graphs(
+    scores: View,
+    graphs: tuple[StateGraph, ...],
+    frame_counts: View | None,
+    label_counts: Any,
+    options: Options,
+    names: Names,
+) -> Batch:
+    _check_utterances(len(graphs), names.labels, scores.shape, names)
+    if label_counts is not None:
+        raise ValueError(f"{names.label_counts} must be None, since a LabelGraph has no one length")
+    if options.delay_penalty:
+        raise ValueError("delay_penalty cannot be used with a LabelGraph")
+    counts = np.array([len(graph.labels) for graph in graphs], np.int64)
+    labels = np.zeros((len(graphs), counts.max()), np.int64)
+    for row, graph in zip(labels, graphs, strict=True):
+        row[: len(graph.labels)] = graph.labels
+    transcripts = view_of(labels), frame_counts, view_of(counts)
+    return Batch(scores, *transcripts, options, names, None, graphs)
 
 
 def unlabelled_batch(
@@ -237,7 +272,7 @@ def is_list_of_rows(labels: Any) -> bool:
 
 def check_row(n: int, row: Any, names: Names) -> None:
     if getattr(row, "ndim", 0) != 1:
-        raise ValueError(f"{names.labels}: utterance {n} is not a flat sequence of labels")
+        raise ValueError(f"{names.labels}: {names.row} {n} is not a flat sequence of labels")
 
 
 def _concatenate(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ctc_op._core.arrays import Array
-from ctc_op._core.call import DEFAULT_RESOURCES, Call, Resources, check
+from ctc_op._core.call import DEFAULT_RESOURCES, Call, Loss, Resources, check
 from ctc_op._core.inputs import Batch
 from ctc_op._core.library import ffi, lib
 from ctc_op._core.structs import struct_maker
@@ -14,8 +16,14 @@ from ctc_op._core.views import address_of
 _new_alignment_results = struct_maker("ctc_op_alignment_results")
 
 
-def align(batch: Batch, resources: Resources) -> tuple[Array, Array, Array]:
-    """The best paths [N, T], their log-probabilities [N, T], and each utterance's outcome."""
+class BestPaths(NamedTuple):
+    paths: Array  # [N, T]
+    log_probabilities: Array  # [N, T], of each path's class in each frame
+    outcomes: Array  # [N]
+    log_weights: Array  # [N], that the paths have in their graphs; 0 for plain labels
+
+
+def align(batch: Batch, resources: Resources) -> BestPaths:
     frames, utterances, _ = batch.scores.shape
     if frames > lib.CTC_OP_MAX_FRAMES:
         check(batch)  # before allocating for them
@@ -27,15 +35,24 @@ def align(batch: Batch, resources: Resources) -> tuple[Array, Array, Array]:
         log_probabilities=address_of(log_probabilities),
         outcomes=address_of(outcomes),
     )
-    Call(batch, resources).run(lib.ctc_op_align, results)
-    return paths, log_probabilities, outcomes
+    call = Call(batch, resources)
+    if call.graphs:
+        call.run(lib.ctc_op_graph_align, call.graphs.struct, results)
+        return BestPaths(paths, log_probabilities, outcomes, call.graphs.path_weights)
+    call.run(lib.ctc_op_align, results)
+    return BestPaths(paths, log_probabilities, outcomes, np.zeros(utterances))
 
 
-def label_occupancies(batch: Batch) -> Array:
-    """[T, L]: the probability that each frame of a lone utterance emits each of its labels."""
-    occupancies = np.zeros((batch.scores.shape[0], batch.labels.shape[-1]))
-    Call(batch).run(lib.ctc_op_label_occupancies, ffi.from_buffer("double[]", occupancies))
-    return occupancies
+def label_occupancies(batch: Batch, resources: Resources) -> tuple[list[Array], Array]:
+    """For each utterance, the probability [T, L] that a frame emits a label; and the costs [N]."""
+    check(batch)  # before allocating for it
+    shapes = zip(batch.all_frame_counts().tolist(), batch.all_label_counts().tolist(), strict=True)
+    occupancies = [np.zeros(shape, batch.cost_dtype) for shape in shapes]
+    costs = np.empty(len(occupancies), batch.cost_dtype)
+    addresses = np.array([address_of(array) for array in occupancies], np.uintp)
+    call = Loss(batch, resources, costs=address_of(costs))
+    call.run(lib.ctc_op_label_occupancies, ffi.from_buffer("void*[]", addresses), call.results)
+    return occupancies, costs
 
 
 def greedy(batch: Batch, resources: Resources = DEFAULT_RESOURCES) -> list[Array]:

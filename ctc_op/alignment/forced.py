@@ -1,4 +1,4 @@
-"""The best path of known labels, and the best path of all."""
+"""Where known labels lie, by the best path or over all paths; and the best path of all."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from ctc_op._core.library import lib
 from ctc_op._core.options import make_options
 from ctc_op._core.probabilities import refuse_probabilities
 from ctc_op._core.views import view_of
+from ctc_op.label_graph import with_states
 from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
 from ctc_op.transcript.words import Word, seconds_per_frame
 
@@ -40,6 +41,7 @@ class Alignment:
     Attributes:
         path: the class at each frame; empty if there is no valid path.
         score: the path's log-probability; -inf if there is none, NaN after NaN or +inf scores.
+            Through a `LabelGraph`, it includes the log of the chosen alternatives' weights.
     """
 
     def __init__(self, path: Array, score: float, log_probabilities: Array, blank: int) -> None:
@@ -50,7 +52,11 @@ class Alignment:
 
     @property
     def log_probabilities(self) -> Array:
-        """The log-probability of the path's class at each frame. They sum to `score`."""
+        """The log-probability of the path's class at each frame.
+
+        They sum to `score`, apart from a graph's weights. A frame in a graph's gap has the blank as
+        its class, and the gap's score here.
+        """
         return self._log_probabilities  # Pickles of the first release hold it under this name.
 
     @cached_property
@@ -149,15 +155,15 @@ def forced_align(
     """
     scores = as_scores(logits)
     options = make_options(blank=blank, batch_first=batch_first, from_logits=from_logits)
-    batch = make_batch(view_of(scores), labels, input_lengths, label_lengths, options)
+    batch = make_batch(view_of(scores), with_states(labels), input_lengths, label_lengths, options)
     refuse_probabilities(scores, batch_first)
-    best, log_probabilities, outcomes = paths.align(batch, with_threads(threads))
+    best, log_probabilities, outcomes, log_weights = paths.align(batch, with_threads(threads))
     blank, frame_counts = options.blank % scores.shape[-1], batch.all_frame_counts().tolist()
 
     alignments, infeasible = [], []
     for n, outcome in enumerate(outcomes.tolist()):
         live = slice(frame_counts[n] if outcome == lib.CTC_OP_COMPUTED else 0)
-        score = float(log_probabilities[n, live].sum())
+        score = float(log_probabilities[n, live].sum() + log_weights[n])
         if outcome == lib.CTC_OP_NOT_A_NUMBER:
             score = math.nan
         elif outcome != lib.CTC_OP_COMPUTED:
@@ -167,6 +173,63 @@ def forced_align(
     if infeasible:
         warn_infeasible(batch, infeasible, "Such an alignment is empty.")
     return alignments if scores.ndim == 3 else alignments[0]
+
+
+@overload
+def posteriors(
+    logits: OneUtterance,
+    labels: Any,
+    input_lengths: ArrayLike | None = ...,
+    label_lengths: ArrayLike | None = ...,
+    **options: Unpack[_Keywords],
+) -> Array: ...
+@overload
+def posteriors(
+    logits: ManyUtterances,
+    labels: Any,
+    input_lengths: ArrayLike | None = ...,
+    label_lengths: ArrayLike | None = ...,
+    **options: Unpack[_Keywords],
+) -> list[Array]: ...
+@overload
+def posteriors(
+    logits: ArrayLike,
+    labels: Any,
+    input_lengths: ArrayLike | None = ...,
+    label_lengths: ArrayLike | None = ...,
+    **options: Unpack[_Keywords],
+) -> list[Array] | Array: ...
+def posteriors(
+    logits: ArrayLike,
+    labels: Any,
+    input_lengths: ArrayLike | None = None,
+    label_lengths: ArrayLike | None = None,
+    *,
+    blank: int = 0,
+    batch_first: bool = False,
+    from_logits: bool = True,
+    threads: int | None = None,
+) -> list[Array] | Array:
+    """The soft alignment: the probability that each frame emits each label of the transcript.
+
+        posteriors[t, i] = p(the path is on labels[i] at frame t | labels)
+
+    What a frame's values leave of 1 is the blank's. The arguments are those of `forced_align`, with
+    plain labels. Returns a list of N arrays [T, L], each with its utterance's own lengths, or one
+    array for [T, A] logits. They are float64 for float64 scores, and otherwise float32. An
+    utterance with no valid path gets zeros and an `InfeasibleWarning`, and one with NaN or +inf
+    scores gets NaN.
+    """
+    scores = as_scores(logits)
+    options = make_options(blank=blank, batch_first=batch_first, from_logits=from_logits)
+    batch = make_batch(view_of(scores), labels, input_lengths, label_lengths, options)
+    refuse_probabilities(scores, batch_first)
+    occupancies, costs = paths.label_occupancies(batch, with_threads(threads))
+    for n in np.flatnonzero(np.isnan(costs)):
+        occupancies[n].fill(np.nan)
+    if infeasible := np.flatnonzero(np.isposinf(costs)).tolist():
+        warn_infeasible(batch, infeasible, "Its posteriors are zeros.")
+    return occupancies if scores.ndim == 3 else occupancies[0]
 
 
 @overload

@@ -8,20 +8,29 @@ import torch
 from torch import Tensor
 
 from ctc_op._core.options import make_options
-from ctc_op.torch import _eager, _scripted, _traced
+from ctc_op.label_graph import holds_graphs
+from ctc_op.torch import _eager, _graphs, _scripted, _traced
 from ctc_op.torch._alignment import forced_align
+from ctc_op.torch._hypotheses import score_hypotheses
 from ctc_op.torch._internals import is_traced
 from ctc_op.torch._linear import linear_ctc_loss
 from ctc_op.torch._operands import NAMES, Operands, as_tensor, check_tensor, with_runtime_errors
 
-__all__ = ["CTCLoss", "WarpCTCLoss", "ctc_loss", "forced_align", "linear_ctc_loss"]
+__all__ = [
+    "CTCLoss",
+    "WarpCTCLoss",
+    "ctc_loss",
+    "forced_align",
+    "linear_ctc_loss",
+    "score_hypotheses",
+]
 
 
 def ctc_loss(
     log_probs: Tensor,
     targets: Any,
     input_lengths: Any,
-    target_lengths: Any,
+    target_lengths: Any = None,
     blank: int = 0,
     reduction: str = "mean",
     zero_infinity: bool = False,
@@ -39,11 +48,13 @@ def ctc_loss(
 
     Args:
         log_probs: [T, N, C], or [T, C] for one utterance.
-        targets: padded [N, S], concatenated, or a list of N sequences.
+        targets: padded [N, S], concatenated, or a list of N sequences. A `LabelGraph` may take the
+            place of a sequence, and then there are no `target_lengths`.
         input_lengths: each utterance's frames, as a tensor, list or tuple. None is all of them.
         target_lengths: each utterance's labels, likewise.
         blank: the blank's class; -1 is the last.
         reduction: "none", "sum", or "mean" for the mean of `loss / max(target_length, 1)`.
+            A graph's length is the most labels that any of its paths has.
         zero_infinity: an utterance with no valid path costs 0, not inf. Its gradient is always 0.
         from_logits: `log_probs` holds scores before softmax. Faster than `log_softmax` first.
         unnormalized: accept log-probabilities that do not sum to 1, as with label priors.
@@ -102,7 +113,7 @@ class CTCLoss(torch.nn.CTCLoss):
         self.delay_penalty = float(delay_penalty) if is_number else delay_penalty
 
     def forward(
-        self, log_probs: Tensor, targets: Any, input_lengths: Any, target_lengths: Any
+        self, log_probs: Tensor, targets: Any, input_lengths: Any, target_lengths: Any = None
     ) -> Tensor:
         return ctc_loss(
             log_probs,
@@ -156,5 +167,7 @@ class WarpCTCLoss(torch.nn.Module):
 def _loss(caller: str, inputs: tuple[Tensor, Any, Any, Any], **options: Any) -> Tensor:
     """`inputs` are the scores, the labels, and their lengths."""
     check_tensor(inputs[0], NAMES[caller].scores)
+    if holds_graphs(inputs[1]):
+        return _graphs.loss(Operands(*inputs, make_options(**options), caller))
     route = _traced.loss if is_traced(*inputs) else _eager.loss
     return route(Operands(*inputs, make_options(**options), caller))

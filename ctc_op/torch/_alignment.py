@@ -62,7 +62,7 @@ def _align(operands: Operands) -> tuple[Tensor, Tensor]:
     if isinstance(copy, _offload.Compact) and 0 < start[0, 0, 0] <= 1:
         start = batch_major(scores, batch_first=True)[0, :SAMPLED_FRAMES].cpu()
     refuse_probabilities(view_of(start, CPU).array(), batch_first=True, name="log_probs")
-    found, _, outcomes = paths.align(copy.batch, _threads.resources())
+    found, _, outcomes, _ = paths.align(copy.batch, _threads.resources())
     if len(failed := np.flatnonzero(outcomes)):
         raise ValueError(_why_no_path(batch, failed[0], outcomes[failed[0]]))
 

@@ -16,14 +16,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ctc_op._core.call import check
-from ctc_op._core.inputs import Batch, make_batch
+from ctc_op._core.columns import own_classes
+from ctc_op._core.inputs import MASK_LEVEL, Batch, make_batch
 from ctc_op._core.options import Options
 from ctc_op._core.views import View
 from ctc_op.torch._tensors import on_cpu, wide_dtype
 
 _BLANK = 1  # its column in the compact scores
-_MASK_LEVEL = -1e10  # as in native/common/numerics.h
 
 
 class Columns(NamedTuple):
@@ -52,24 +51,11 @@ class Columns(NamedTuple):
 
 def columns_of(batch: Batch) -> Columns:
     """For labels and lengths on the CPU. They are checked first, against the whole alphabet."""
-    check(batch)
-    _, utterances, alphabet = batch.scores.shape
-    counts = batch.all_label_counts().astype(np.int64)
-    utterance_of, live = batch.live_labels()
-
-    # One sort finds the distinct labels of every utterance.
-    pairs, pair_of = np.unique(utterance_of * alphabet + live, return_inverse=True)
-    owners, distinct = np.divmod(pairs, alphabet)
-    places = 1 + np.arange(len(pairs)) - np.searchsorted(owners, owners)
-    classes = np.full((utterances, 1 + places.max(initial=0)), batch.options.blank % alphabet)
-    classes[owners, places] = distinct
+    classes, labels, counts = own_classes(batch)
     is_filler = classes == classes[:, :1]
     is_filler[:, 0] = False
-    is_live = np.arange(counts.max(initial=0)) < counts[:, None]
-    labels = np.zeros(is_live.shape, np.int64)
-    labels[is_live] = _BLANK + places[pair_of]
     frame_counts = batch.all_frame_counts().astype(np.int64)
-    arrays = classes.astype(np.int64), is_filler, labels, frame_counts, counts
+    arrays = classes, is_filler, _BLANK + labels, frame_counts, counts
     return Columns(*map(torch.from_numpy, arrays))
 
 
@@ -82,7 +68,7 @@ def peaks_of(logits: Tensor) -> Tensor:
 def exp_of_others(logits: Tensor, peaks: Tensor, classes: Tensor) -> Tensor:
     """`exp(logits - peaks)`, with 0 in the own `classes`. It overwrites `logits`."""
     if logits.dtype == torch.float64:  # in narrower floats, a mask's term underflows to 0 by itself
-        logits.masked_fill_(logits <= _MASK_LEVEL, -math.inf)
+        logits.masked_fill_(logits <= MASK_LEVEL, -math.inf)
     return logits.sub_(peaks).exp_().scatter_(-1, classes, 0)
 
 
@@ -94,7 +80,7 @@ def compact_logits(own: Tensor, peaks: Tensor, others: Tensor, is_filler: Tensor
     compact = own.new_empty((*own.shape[:2], 1 + own.shape[2]), dtype=torch.float64)
     compact[..., :_BLANK].copy_(others).log_()
     compact[..., _BLANK:].copy_(own).sub_(peaks.double())
-    is_masked = (own.to(wide_dtype(own.dtype)) <= _MASK_LEVEL).logical_or_(is_filler[:, None])
+    is_masked = (own.to(wide_dtype(own.dtype)) <= MASK_LEVEL).logical_or_(is_filler[:, None])
     compact[..., _BLANK:].masked_fill_(is_masked, -math.inf)
     return compact
 

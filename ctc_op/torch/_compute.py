@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch import Tensor
 
 from ctc_op._core.call import Loss, multiply_by_hessian, rescale
-from ctc_op._core.inputs import Batch, make_batch
+from ctc_op._core.inputs import Batch, are_graphs, make_batch
 from ctc_op._core.memory import prefer_huge_pages
 from ctc_op._core.options import Options
 from ctc_op._core.views import CPU, CUDA, ELSEWHERE, View, shape_only
@@ -42,7 +42,7 @@ def batch_of(operands: Operands) -> Batch:
     place = place_of(scores)
     if place == CPU:
         return batch_on_cpu(operands, view_of(scores, CPU))
-    if place == ELSEWHERE:
+    if place == ELSEWHERE or are_graphs(labels):  # CUDA has no kernels for graphs
         return batch_on_cpu(operands, shape_only(scores.shape, dtype_name(scores)))
     if scores.ndim and scores.stride(-1) != 1:
         scores = scores.detach().contiguous()

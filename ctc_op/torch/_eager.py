@@ -16,7 +16,7 @@ from ctc_op._core.inputs import Batch
 from ctc_op.torch._compute import batch_of, compute, rescaled
 from ctc_op.torch._derivatives import claim_kept_gradient, derivative
 from ctc_op.torch._internals import is_traced
-from ctc_op.torch._operands import Operands
+from ctc_op.torch._operands import BadValueError, Operands
 from ctc_op.torch._tensors import copy_of, costs_shape, new_loss
 from ctc_op.torch._traced import shares_of
 
@@ -36,6 +36,7 @@ class CTCLoss(torch.autograd.Function):
         ctx.has_kept_gradient, ctx.place = scores.element_size() >= 4, batch.scores.device
         result, kept = compute(scores, batch, ctx.has_kept_gradient)
         ctx.save_for_backward(kept, scores, labels)
+        ctx.graphs = batch.graphs
         # Copies, since PyTorch lets callers reuse their lengths before the backward pass.
         ctx.others = copy_of(batch.frame_counts), copy_of(batch.label_counts), batch.options, caller
         if not callable(ctx):  # `ctx` is `loss.grad_fn`, and PyTorch's own nodes can be called
@@ -46,7 +47,16 @@ class CTCLoss(torch.autograd.Function):
     def backward(ctx: Any, adjoint: Tensor) -> tuple[Tensor | None, None, None, None]:
         kept, scores, labels = ctx.saved_tensors
         operands = Operands(scores, labels, *ctx.others)
-        if is_traced(adjoint, kept, scores, labels):  # hooks may have replaced what was saved
+        is_watched = is_traced(adjoint, kept, scores, labels)  # hooks may have replaced those saved
+        if ctx.graphs:
+            if is_watched or torch.is_grad_enabled():
+                raise BadValueError(
+                    "the loss over a LabelGraph has only a plain first derivative: there is no "
+                    "second derivative (create_graph=True), and its backward pass cannot be "
+                    "traced or batched"
+                )
+            operands = operands._replace(labels=ctx.graphs, label_counts=None)
+        if is_watched:
             gradient = None
         elif kept is None:
             _, gradient = compute(scores, batch_of(operands), True, adjoint)

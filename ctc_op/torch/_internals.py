@@ -5,7 +5,9 @@ Each is optional. Without one, all calls go through the operators, which is slow
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -16,6 +18,9 @@ from ctc_op.torch._tensors import has_memory, holds_tensors
 
 # This file is imported before any that needs a recent PyTorch.
 versions.require("PyTorch", torch.__version__, "2.5")
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 _C: Any = getattr(torch, "_C", None)
 NATIVE_LIBRARY = getattr(_C, "__file__", None)  # which links to PyTorch's OpenMP runtime
@@ -62,3 +67,19 @@ def _is_plain(value: Any) -> bool:
         # Lazy tensors have no memory yet, but are only ever copied from their device.
         return has_memory(value) or value.device.type in ("lazy", "xla")
     return all(map(_is_plain, value)) if holds_tensors(value) else not isinstance(value, Tensor)
+
+
+def outside_the_compiler(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Makes `torch.compile` break its graph, and run `function` as eager code.
+
+    Decorating with `torch.compiler.disable` itself would import the compiler, which takes seconds.
+    """
+
+    @functools.wraps(function)
+    def wrapper(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
+        is_compiled = torch.compiler.is_dynamo_compiling()
+        chosen: Any = torch.compiler.disable(function) if is_compiled else function
+        result: _R = chosen(*arguments, **keywords)
+        return result
+
+    return wrapper

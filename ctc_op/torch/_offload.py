@@ -79,13 +79,19 @@ class Compact:
 
         own, self._peaks = whole.gather(2, self._classes).cpu(), _columns.peaks_of(whole)
         peaks = self._peaks.cpu()
-        if batch.options.from_logits:
+        # A softmax needs the sum of the other classes, and so does a graph's gap.
+        has_gaps = any(graph.has_gaps for graph in batch.graphs or ())
+        self._sums_others = batch.options.from_logits or has_gaps
+        if self._sums_others:
             sums = [self._exp_of_others(block).sum(2, keepdim=True) for block in self._blocks]
             self._others = torch.cat(sums, 1).cpu()
             self.scores = _columns.compact_logits(own, peaks, self._others, columns.is_filler)
+            if not batch.options.from_logits:
+                self.scores += peaks
         else:  # the row's largest score shows the kernels a NaN or +inf in any class
             self.scores = torch.cat([peaks, own.to(peaks.dtype)], -1)
-        self.batch = columns.batch(view_of(self.scores, CPU), batch.options)
+        compact = columns.batch(view_of(self.scores, CPU), batch.options)
+        self.batch = replace(compact, graphs=batch.graphs)
 
     def _exp_of_others(self, block: slice) -> Tensor:
         logits = self._whole[:, block].to(self._dtype, copy=True)
@@ -98,12 +104,12 @@ class Compact:
         others, own = _columns.split_gradient(compact)
         # A filler's class is the blank, so whichever is written last must be the blank's value.
         own = torch.where(self.columns.is_filler[:, None], own[..., :1], own)
-        if self._options.from_logits:  # each of the others has its share of their gradient
+        if self._sums_others:  # each of the others has its share of their gradient
             others = (others / self._others).masked_fill_(others == 0, 0)
         others, own = (x.to(self._dtype).to(gradient.device) for x in (others, own))
         for block in self._blocks:
             factors = others[:, block]
-            if self._options.from_logits:  # padding may hold NaN, so a factor of 0 is not enough
+            if self._sums_others:  # padding may hold NaN, so a factor of 0 is not enough
                 part = self._exp_of_others(block).mul_(factors).masked_fill_(factors == 0, 0)
             else:  # the factor is 0, or NaN in an utterance whose loss is NaN
                 part = factors.repeat(1, 1, gradient.shape[2])

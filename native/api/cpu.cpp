@@ -5,6 +5,7 @@
 #include "../common/reduction.h"
 #include "../cpu/float_mode.h"
 #include "../cpu/pool.h"
+#include "../cpu/prefix/layout.h"
 #include "../cpu/run.h"
 #include "../include/private/loss.h"
 #include "report.h"
@@ -38,20 +39,37 @@ ctc_op_status measure(cpu::Goal goal, const ctc_op_batch* given, ctc_op_context*
 
 ctc_op_fault check_normalisation(const cpu::Task& task, ctc_op_context& context) {
   const bool is_loss = task.goal == cpu::Goal::loss || task.goal == cpu::Goal::loss_and_gradient;
-  if (!is_loss || !task.batch->log_probabilities) return no_fault;
+  const bool is_checked = is_loss || task.goal == cpu::Goal::log_totals;
+  if (!is_checked || !task.batch->log_probabilities) return no_fault;
   const cpu::FloatMode mode;
   context.unnormalized = cpu::kernels_for(context.instruction_set).find_excess(*task.batch);
   if (context.unnormalized == 0 || !context.requires_normalized) return no_fault;
   return {CTC_OP_UNNORMALIZED, 0, 0, 0, 0};
 }
 
+// A batch with graphs is checked with the counts of their distinct labels. From then on its label
+// counts are read only for CTC_OP_MEAN, which divides by the graphs' lengths instead.
+ctc_op_batch with_lengths_for_the_mean(ctc_op_batch batch, const ctc_op_graphs* graphs) {
+  if (graphs) {
+    batch.label_counts = graphs->lengths;
+    batch.label_count_type = CTC_OP_INT64;
+  }
+  return batch;
+}
+
 ctc_op_fault compute(cpu::Task task, bool has_results, ctc_op_context& context) {
   if (auto fault = check_input(*task.batch, context, task.extent); fault.kind) return fault;
+  for (int64_t n = 0; task.graphs && n < task.batch->utterances; ++n) {
+    task.extent.work +=
+        static_cast<double>(frame_count(*task.batch, n) * task.graphs->graphs[n]->transitions);
+  }
   if (task.extent.frames > 0 && !task.batch->scores) return bad_description;
   if (task.batch->utterances > 0 && !has_results) return bad_description;
   if (auto fault = check_workspace(context, cpu::workspace_bytes(task, context)); fault.kind)
     return fault;
   if (auto fault = check_normalisation(task, context); fault.kind) return fault;
+  const ctc_op_batch counted = with_lengths_for_the_mean(*task.batch, task.graphs);
+  task.batch = &counted;
   context.infeasible = cpu::run(task, context);
   return no_fault;
 }
@@ -67,14 +85,18 @@ void reduce_costs(const ctc_op_batch& batch, const ctc_op_loss_results& results)
   *static_cast<Real*>(results.total) = static_cast<Real>(total);
 }
 
-ctc_op_fault loss(const ctc_op_batch& batch, const ctc_op_loss_results& results,
-                  ctc_op_context& context) {
+// `graphs` may be null, here and in align().
+ctc_op_fault loss(const ctc_op_batch& batch, const ctc_op_graphs* graphs,
+                  const ctc_op_loss_results& results, ctc_op_context& context) {
   if (!is_reduction_well_formed(results)) return bad_description;
-  const cpu::Task task{loss_goal(results.gradients), &batch, {}, &results};
+  cpu::Task task{loss_goal(results.gradients), &batch, {}, &results};
+  task.graphs = graphs;
   if (auto fault = compute(task, results.costs, context); fault.kind) return fault;
   const cpu::FloatMode mode;
   if (results.total) {
-    (batch.dtype == CTC_OP_FLOAT64 ? reduce_costs<double> : reduce_costs<float>)(batch, results);
+    (batch.dtype == CTC_OP_FLOAT64
+         ? reduce_costs<double>
+         : reduce_costs<float>)(with_lengths_for_the_mean(batch, graphs), results);
   }
   return no_fault;
 }
@@ -92,21 +114,19 @@ ctc_op_fault multiply_by_hessian(const ctc_op_batch& batch, const ctc_op_loss_re
   return compute(task, results.costs && has_arrays, context);
 }
 
-ctc_op_fault find_occupancies(const ctc_op_batch& batch, double* occupancies,
-                              ctc_op_context& context) {
-  if (batch.utterances != 1) return bad_description;
-  double cost = 0;
-  ctc_op_loss_results results{};
-  results.costs = &cost;
+ctc_op_fault find_occupancies(const ctc_op_batch& batch, const ctc_op_loss_results& results,
+                              void* const* occupancies, ctc_op_context& context) {
   cpu::Task task{cpu::Goal::occupancy, &batch, {}, &results};
   task.occupancies = occupancies;
-  return compute(task, occupancies, context);
+  return compute(task, results.costs && !results.gradients && occupancies, context);
 }
 
-ctc_op_fault align(const ctc_op_batch& batch, const ctc_op_alignment_results& results,
-                   ctc_op_context& context) {
+ctc_op_fault align(const ctc_op_batch& batch, const ctc_op_graphs* graphs,
+                   const ctc_op_alignment_results& results, ctc_op_context& context) {
   const bool has_results = results.paths && results.log_probabilities && results.outcomes;
-  return compute({cpu::Goal::alignment, &batch, {}, nullptr, &results}, has_results, context);
+  cpu::Task task{cpu::Goal::alignment, &batch, {}, nullptr, &results};
+  task.graphs = graphs;
+  return compute(task, has_results, context);
 }
 
 ctc_op_fault rescale(const ctc_op_batch& batch, const ctc_op_loss_results& results,
@@ -156,7 +176,14 @@ ctc_op_status ctc_op_loss_workspace(const ctc_op_batch* batch, int with_gradient
 
 ctc_op_status ctc_op_loss(const ctc_op_batch* batch, const ctc_op_loss_results* results,
                           ctc_op_context* context) {
-  return report(batch, results, context, loss);
+  return ctc_op_graph_loss(batch, nullptr, results, context);
+}
+
+ctc_op_status ctc_op_graph_loss(const ctc_op_batch* batch, const ctc_op_graphs* graphs,
+                                const ctc_op_loss_results* results, ctc_op_context* context) {
+  return report(batch, results, context, [&](const auto& known, const auto& wanted, auto& setting) {
+    return loss(known, graphs, wanted, setting);
+  });
 }
 
 ctc_op_status ctc_op_align_workspace(const ctc_op_batch* batch, ctc_op_context* context,
@@ -166,7 +193,14 @@ ctc_op_status ctc_op_align_workspace(const ctc_op_batch* batch, ctc_op_context* 
 
 ctc_op_status ctc_op_align(const ctc_op_batch* batch, const ctc_op_alignment_results* results,
                            ctc_op_context* context) {
-  return report(batch, results, context, align);
+  return ctc_op_graph_align(batch, nullptr, results, context);
+}
+
+ctc_op_status ctc_op_graph_align(const ctc_op_batch* batch, const ctc_op_graphs* graphs,
+                                 const ctc_op_alignment_results* results, ctc_op_context* context) {
+  return report(batch, results, context, [&](const auto& known, const auto& wanted, auto& setting) {
+    return align(known, graphs, wanted, setting);
+  });
 }
 
 ctc_op_status ctc_op_rescale(const ctc_op_batch* batch, const ctc_op_loss_results* results,
@@ -183,10 +217,31 @@ ctc_op_status ctc_op_multiply_by_hessian(const ctc_op_batch* batch,
   });
 }
 
-ctc_op_status ctc_op_label_occupancies(const ctc_op_batch* given, double* occupancies,
-                                       ctc_op_context* given_context) {
+ctc_op_status ctc_op_label_occupancies(const ctc_op_batch* batch, void** occupancies,
+                                       const ctc_op_loss_results* results,
+                                       ctc_op_context* context) {
+  return report(batch, results, context, [&](const auto& known, const auto& wanted, auto& setting) {
+    return find_occupancies(known, wanted, occupancies, setting);
+  });
+}
+
+ctc_op_status ctc_op_log_totals(const ctc_op_batch* given, double* log_totals,
+                                ctc_op_context* given_context) {
   return report(given, given_context, [&](const ctc_op_batch& batch, ctc_op_context& context) {
-    return find_occupancies(batch, occupancies, context);
+    cpu::Task task{cpu::Goal::log_totals, &batch};
+    task.log_totals = log_totals;
+    return batch.utterances == 1 ? compute(task, log_totals, context) : bad_description;
+  });
+}
+
+int64_t ctc_op_prefix_state_size(int64_t frames) { return cpu::prefix_state_size(frames); }
+
+ctc_op_status ctc_op_score_prefixes(const ctc_op_batch* given, const ctc_op_prefix_step* step,
+                                    ctc_op_context* given_context) {
+  return report(given, given_context, [&](const ctc_op_batch& batch, ctc_op_context& context) {
+    cpu::Task task{cpu::Goal::prefix_scores, &batch};
+    task.prefixes = step;
+    return batch.utterances == 1 ? compute(task, step, context) : bad_description;
   });
 }
 

@@ -83,18 +83,24 @@ CTC_OP_ANYWHERE double delay_offset(double penalty, int64_t frames, int64_t labe
 
 // From outcome to cost.
 
+// The cost, or 0 if it is below 0 by no more than rounding explains. That margin is within the
+// promised accuracy, so it does no harm to a cost that is truly negative.
+CTC_OP_ANYWHERE double without_rounding_below_zero(double cost, const ctc_op_batch& batch,
+                                                   int64_t frames) {
+  const double margin_per_frame = batch.dtype == CTC_OP_FLOAT64 ? 2e-16 : 8e-8;
+  return cost < 0 && -cost <= margin_per_frame * static_cast<double>(frames) ? 0 : cost;
+}
+
 // The cost, or 0 if only rounding has taken it below 0. `origins` is the sum of the frames'
 // row_origin, and matters only for log-probabilities.
 //
 // Each frame of a rounded log-softmax may sum to a little over 1, but its peak is never above 0.
-// The margin is within the promised accuracy, so it does no harm to scores that are not normalised.
 CTC_OP_ANYWHERE double floored_cost(double cost, const ctc_op_batch& batch, int64_t frames,
                                     double origins) {
   if (!(cost < 0)) return cost;
   if (!batch.log_probabilities && batch.delay_penalty == 0) return 0;
   if (batch.log_probabilities && origins > 0) return cost;
-  const double margin_per_frame = batch.dtype == CTC_OP_FLOAT64 ? 2e-16 : 8e-8;
-  return -cost <= margin_per_frame * static_cast<double>(frames) ? 0 : cost;
+  return without_rounding_below_zero(cost, batch, frames);
 }
 
 // The cost that the caller gets. `cost` counts only for CTC_OP_COMPUTED.

@@ -46,4 +46,12 @@ const Kernels& kernels_for(int instruction_set) {
   return choose(runs_here ? instruction_set : CTC_OP_BASELINE, CTC_OP_COPIES_OF(kernels));
 }
 
+const Kernels& kernels_for(int instruction_set, const Task& task) {
+  if (task.graphs) return choose(instruction_set, CTC_OP_COPIES_OF(graph_kernels));
+  if (task.goal == Goal::log_totals || task.goal == Goal::prefix_scores) {
+    return choose(instruction_set, CTC_OP_COPIES_OF(prefix_kernels));
+  }
+  return kernels_for(instruction_set);
+}
+
 }  // namespace ctc_op::cpu

@@ -88,10 +88,11 @@ struct FrameTotals {
   }
 };
 
+// The float route does not apply masks. That is harmless only if every row's largest score is so
+// far above mask_level that a masked score is too small to count.
 template <class Real>
-double log_of(Real mantissa, Real exponent) {
-  return std::log(static_cast<double>(mantissa)) +
-         static_cast<double>(exponent / exponent_unit<Real>) * ln_2;
+bool is_clear_of_masks(double lowest_peak) {
+  return is_wide<Real> || lowest_peak > mask_level / 2;
 }
 
 // The cost, given the log of the lattice's sum over all paths. It is NaN if there is no finite one,
@@ -99,10 +100,8 @@ double log_of(Real mantissa, Real exponent) {
 template <class Real>
 double cost_from(double log_paths, FrameTotals totals, const ctc_op_batch& batch,
                  const Utterance& utterance) {
-  // The float route does not apply masks. That is harmless only if every row's largest score is so
-  // far above mask_level that a masked score is too small to count.
-  const bool is_clear_of_masks = is_wide<Real> || totals.lowest_peak > mask_level / 2;
-  if (!is_sound<Real>(log_paths, utterance.frames) || !is_clear_of_masks ||
+  if (!is_sound<Real>(log_paths, utterance.frames) ||
+      !is_clear_of_masks<Real>(totals.lowest_peak) ||
       totals.repeated_frames > most_repeated_frames) {
     return std::numeric_limits<double>::quiet_NaN();
   }

@@ -4,6 +4,8 @@
 #include <cstddef>
 
 #include "../common/batch.h"
+#include "../include/private/graph.h"
+#include "../include/private/prefix.h"
 #include "dispatch.h"
 #include "team.h"
 
@@ -16,7 +18,9 @@ enum class Goal {
   occupancy,
   alignment,
   rescaling,
-  greedy_decoding
+  greedy_decoding,
+  log_totals,
+  prefix_scores
 };
 
 // The results of greedy decoding.
@@ -33,10 +37,13 @@ struct Task {
   const ctc_op_loss_results* loss = nullptr;
   const ctc_op_alignment_results* alignment = nullptr;
   const GreedyResults* greedy = nullptr;
+  const ctc_op_graphs* graphs = nullptr;    // in place of the labels, for the loss or alignment
   const ctc_op_batch* direction = nullptr;  // curvature: the batch, with these as its scores
-  double* occupancies = nullptr;            // occupancy: [frames, labels], all 0 at first
-  Poller* poller = nullptr;                 // of the thread that has this copy
-  Team::Member* member = nullptr;           // the same thread
+  void* const* occupancies = nullptr;       // each utterance's [frames, labels], all 0 at first
+  double* log_totals = nullptr;
+  const ctc_op_prefix_step* prefixes = nullptr;
+  Poller* poller = nullptr;        // of the thread that has this copy
+  Team::Member* member = nullptr;  // the same thread
 };
 
 // Whether an utterance of this size is worked from both ends, as halves.h describes. Below some
@@ -45,7 +52,7 @@ struct Task {
 // workspace.
 inline bool is_halved(const Task& task, int64_t frames, int64_t labels) {
   const bool is_loss = task.goal == Goal::loss || task.goal == Goal::loss_and_gradient;
-  return is_loss && task.batch->dtype != CTC_OP_FLOAT64 && frames >= 64 &&
+  return is_loss && !task.graphs && task.batch->dtype != CTC_OP_FLOAT64 && frames >= 64 &&
          frames * (task.batch->classes + 2 * labels) >= 1 << 17;
 }
 
@@ -61,15 +68,17 @@ struct Kernels {
 };
 
 namespace baseline {
-extern const Kernels kernels;
+extern const Kernels kernels, graph_kernels, prefix_kernels;
 }
 namespace avx2 {
-extern const Kernels kernels;
+extern const Kernels kernels, graph_kernels, prefix_kernels;
 }
 namespace avx512 {
-extern const Kernels kernels;
+extern const Kernels kernels, graph_kernels, prefix_kernels;
 }
 
+// The kernels for plain labels, and those that serve a task.
 const Kernels& kernels_for(int instruction_set);
+const Kernels& kernels_for(int instruction_set, const Task& task);
 
 }  // namespace ctc_op::cpu

@@ -1,4 +1,4 @@
-// One utterance's loss and gradient: picks the route and settles the cases that have no answer.
+// One utterance's loss and gradient: picks the route, and tries a wider one if that fails.
 #pragma once
 
 #include "backward.h"
@@ -6,6 +6,7 @@
 #include "halves.h"
 #include "long_rows.h"
 #include "occupancy.h"
+#include "outcome.h"
 #include "short_rows.h"
 
 namespace ctc_op::cpu::CTC_OP_ISA {
@@ -26,7 +27,7 @@ double solve_whole(Arena& arena, const Task& task, const Utterance* utterance) {
   if (task.goal == Goal::curvature) {
     return solve_with(Curvature<Real, Rows>(arena, task, utterance ? *utterance : Utterance{}));
   }
-  if (task.goal == Goal::occupancy) return solve_with(LabelOccupancy<Real>(arena, task));
+  if (task.goal == Goal::occupancy) return solve_with(LabelOccupancy<Real>(arena, task, utterance));
   return solve_with(Backward<Real>(arena, task));
 }
 
@@ -81,24 +82,9 @@ inline double cost_of(const Task& task, const Utterance& utterance, std::byte* s
 // Real is the type of the costs.
 template <class Real>
 ctc_op_outcome solve_loss(const Task& task, const Utterance& utterance, std::byte* scratch) {
-  constexpr Real nan = std::numeric_limits<Real>::quiet_NaN();
-  const ctc_op_loss_results& results = *task.loss;
-  const Scores<Real> scores(*task.batch, utterance);
-
-  const double cost = utterance.is_long_enough() ? cost_of(task, utterance, scratch) : nan;
-  const ctc_op_outcome outcome =
-      std::isnan(cost) ? why_no_answer(scores, utterance, task.poller) : CTC_OP_COMPUTED;
-
-  static_cast<Real*>(results.costs)[utterance.index] =
-      static_cast<Real>(reported_cost(outcome, cost, results.zero_infinity));
-  if (results.outcomes) results.outcomes[utterance.index] = outcome;
-  if (results.gradients) {
-    // A NaN shows in the gradient too, which is where loss scalers look for it.
-    const Gradient<Real> gradient(task, utterance, scores);
-    if (outcome) gradient.fill({0, utterance.frames}, outcome == CTC_OP_NOT_A_NUMBER ? nan : 0);
-    gradient.fill({utterance.frames, task.batch->frames}, 0);
-  }
-  return outcome;
+  const bool is_long_enough = utterance.is_long_enough();
+  const double cost = is_long_enough ? cost_of(task, utterance, scratch) : NAN;
+  return report_loss<Real>(task, utterance, cost, is_long_enough);
 }
 
 }  // namespace ctc_op::cpu::CTC_OP_ISA

@@ -10,8 +10,10 @@ namespace ctc_op::cpu::CTC_OP_ISA {
 template <class Real>
 class LabelOccupancy {
  public:
-  LabelOccupancy(Arena& arena, const Task& task)
-      : posterior_(arena, task.extent.labels), result_(task.occupancies) {}
+  LabelOccupancy(Arena& arena, const Task& task, const Utterance* utterance)
+      : posterior_(arena, task.extent.labels),
+        has_double_results_(task.batch->dtype == CTC_OP_FLOAT64),
+        result_(utterance ? task.occupancies[utterance->index] : nullptr) {}
 
   template <class Rows>
   void run(Forward<Real, Rows>& forward, const Scores<Real>& scores, const Gradient<Real>&) {
@@ -21,10 +23,11 @@ class LabelOccupancy {
       const Range segment = forward.segment_at(t, scores);
       const SegmentShares<Real> shares = forward.shares_of(scores, segment, posterior_.cone(t));
       for (; t >= segment.first; --t) {
-        const Range pairs = posterior_.cone(t).pairs;
-        for (int64_t i = pairs.first; i < std::min(pairs.last, transcript.length); ++i) {
-          const Real occupancy = posterior_.states[i / lanes<Real>].label[i % lanes<Real>];
-          result_[t * transcript.length + i] = occupancy;
+        const Range labels = posterior_.cone(t).pairs.within({0, transcript.length});
+        if (has_double_results_) {
+          write_frame(labels, static_cast<double*>(result_) + t * transcript.length);
+        } else {
+          write_frame(labels, static_cast<float*>(result_) + t * transcript.length);
         }
         posterior_.step(transcript, shares.at(t), t);
       }
@@ -32,8 +35,16 @@ class LabelOccupancy {
   }
 
  private:
+  template <class Result>
+  void write_frame(Range labels, Result* row) const {
+    for (int64_t i = labels.first; i < labels.last; ++i) {
+      row[i] = static_cast<Result>(posterior_.states[i / lanes<Real>].label[i % lanes<Real>]);
+    }
+  }
+
   Posterior<Real> posterior_;
-  double* const result_;
+  const bool has_double_results_;
+  void* const result_;
 };
 
 }  // namespace ctc_op::cpu::CTC_OP_ISA

@@ -6,12 +6,12 @@ namespace ctc_op::cpu {
 
 size_t workspace_bytes(const Task& task, const ctc_op_context& context) {
   const int threads = Team::size_for(context, task.batch->utterances, task.extent.work);
-  const size_t each = kernels_for(context.instruction_set).scratch_bytes(task);
+  const size_t each = kernels_for(context.instruction_set, task).scratch_bytes(task);
   return static_cast<size_t>(threads) * each + cache_line - 1;
 }
 
 int64_t run(const Task& task, const ctc_op_context& context) {
-  const Kernels& kernels = kernels_for(context.instruction_set);
+  const Kernels& kernels = kernels_for(context.instruction_set, task);
   const size_t scratch_bytes = kernels.scratch_bytes(task);
   const size_t misalignment =
       scratch_bytes == 0 ? 0 : -reinterpret_cast<uintptr_t>(context.workspace) % cache_line;

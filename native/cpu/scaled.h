@@ -1,6 +1,8 @@
 // The lattice's number type: probabilities that never underflow and need no logarithm.
 #pragma once
 
+#include <cmath>
+
 #include "../common/numerics.h"
 #include "simd.h"
 
@@ -60,6 +62,12 @@ CTC_OP_INLINE Scaled<Real> normalised(const Scaled<Real>& v) {
   const Bits excess = (bits >> fraction_bits<Real>)-exponent_bias<Real>;
   return {bit_cast<Vec<Real>>(bits - excess * (Int<Real>{1} << fraction_bits<Real>)),
           v.exponent + __builtin_convertvector(excess, Vec<Real>) * exponent_unit<Real>};
+}
+
+template <class Real>
+double log_of(Real mantissa, Real exponent) {
+  return std::log(static_cast<double>(mantissa)) +
+         static_cast<double>(exponent / exponent_unit<Real>) * ln_2;
 }
 
 }  // namespace ctc_op::cpu::CTC_OP_ISA

@@ -165,6 +165,12 @@ class Scores {
     return result;
   }
 
+  Scores only(int64_t t) const {
+    Scores result = first(1);
+    result.start_ = frame(t);
+    return result;
+  }
+
   // Calls visit(row_at), where row_at(t) is a Row.
   template <class Visit>
   CTC_OP_INLINE void read(Visit visit) const {
@@ -228,13 +234,5 @@ class Scores {
   const int64_t utterance_stride_;
   const std::byte* start_;
 };
-
-// What is wrong with an utterance that has no finite result.
-template <class Real>
-ctc_op_outcome why_no_answer(const Scores<Real>& scores, const Utterance& utterance,
-                             Poller* poller = nullptr) {
-  if (scores.hold_nan_or_plus_infinity(poller)) return CTC_OP_NOT_A_NUMBER;
-  return utterance.is_long_enough() ? CTC_OP_MASKED : CTC_OP_TOO_SHORT;
-}
 
 }  // namespace ctc_op::cpu::CTC_OP_ISA

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "checkpoints.h"
+#include "outcome.h"
 #include "softmax.h"
 
 namespace ctc_op::cpu::CTC_OP_ISA {
@@ -210,15 +211,11 @@ ctc_op_outcome solve_alignment(const Task& task, const Utterance& utterance, std
   const ctc_op_alignment_results& results = *task.alignment;
   const int64_t offset = utterance.index * task.batch->frames;
   Arena arena(scratch);
-  const bool is_found =
-      utterance.is_long_enough() &&
-      Viterbi<Real>(arena, task)
-          .run(*task.batch, utterance, results.paths + offset, results.log_probabilities + offset);
-  const ctc_op_outcome outcome =
-      is_found ? CTC_OP_COMPUTED
-               : why_no_answer(Scores<Real>(*task.batch, utterance), utterance, task.poller);
-  results.outcomes[utterance.index] = outcome;
-  return outcome;
+  const bool is_long_enough = utterance.is_long_enough();
+  const bool is_found = is_long_enough && Viterbi<Real>(arena, task)
+                                              .run(*task.batch, utterance, results.paths + offset,
+                                                   results.log_probabilities + offset);
+  return report_alignment<Real>(task, utterance, is_found, is_long_enough);
 }
 
 }  // namespace ctc_op::cpu::CTC_OP_ISA

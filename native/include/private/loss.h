@@ -36,9 +36,10 @@ CTC_OP_API ctc_op_status ctc_op_multiply_by_hessian(const ctc_op_batch* batch,
                                                     const ctc_op_loss_results* results,
                                                     ctc_op_context* context);
 
-/* For a batch of one utterance, writes into [frames, labels] of zeros the probability that each
- * frame emits each label. */
-CTC_OP_API ctc_op_status ctc_op_label_occupancies(const ctc_op_batch* batch, double* occupancies,
+/* As ctc_op_loss without gradients. Each utterance has its own [frames, labels] of zeros, typed as
+ * the costs are, which get the probability that each frame emits each label. */
+CTC_OP_API ctc_op_status ctc_op_label_occupancies(const ctc_op_batch* batch, void** occupancies,
+                                                  const ctc_op_loss_results* results,
                                                   ctc_op_context* context);
 
 /* Turns percentages of `frames` into frame counts, up to the first that is no percentage. Returns
