@@ -18,6 +18,7 @@ from ctc_op.op import CTC, ctc
 from ctc_op.scoring import PrefixScorer, score_hypotheses
 from ctc_op.transcript.text_alignment import TextAlignment
 from ctc_op.transcript.words import TextLine, TextWord
+from ctc_op.vocabulary import Vocabulary
 
 from ctc_op import _released, reference, warpctc  # noqa: F401  # isort: skip
 from ctc_op.transformers import ctc_cpu as _ctc_cpu  # noqa: F401  (registers the kernel)
@@ -39,6 +40,7 @@ __all__ = [
     "TextAlignment",
     "TextLine",
     "TextWord",
+    "Vocabulary",
     "Word",
     "align_text",
     "ctc",

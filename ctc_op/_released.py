@@ -9,9 +9,16 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ctc_op.alignment import align_text
-from ctc_op.text.vocabulary import Vocabulary
 from ctc_op.transcript.text_alignment import TextAlignment
 from ctc_op.transcript.words import TextLine, TextWord, Word
+
+
+class _Vocabulary:
+    """The attributes of the private class that release 892438c pickled with each decoder."""
+
+    tokens: tuple[str | None, ...]
+    separator: str
+    _names_its_classes: bool
 
 
 class _Settings(NamedTuple):
@@ -26,10 +33,13 @@ class _Settings(NamedTuple):
 
 
 def _decoder_arguments(
-    vocabulary: Vocabulary, blank: int, model: Any, hotwords: Any, settings: _Settings
+    vocabulary: _Vocabulary, blank: int, model: Any, hotwords: Any, settings: _Settings
 ) -> dict[str, Any]:
     """Those of a `BeamDecoder`, from what the pickle of one held under the name `_native`."""
-    tokens = {"vocabulary": vocabulary.given, "blank": blank, "separator": vocabulary.separator}
+    given: Any = vocabulary.tokens
+    if vocabulary._names_its_classes:
+        given = {c: token for c, token in enumerate(given) if token is not None}
+    tokens = {"vocabulary": given, "blank": blank, "separator": vocabulary.separator}
     return {**tokens, "language_model": model, "hotwords": hotwords, **settings._asdict()}
 
 
@@ -41,6 +51,7 @@ _MOVED: dict[str, dict[str, Any]] = {
     "ctc_op.text.timed": {"TextWord": TextWord},
     "ctc_op.text.transcript": {"TextAlignment": TextAlignment},
     "ctc_op.text.words": {"TextLine": TextLine, "TextWord": TextWord, "Word": Word},
+    "ctc_op.text.vocabulary": {"Vocabulary": _Vocabulary},
 }
 
 for _name, _members in _MOVED.items():

@@ -6,13 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctc_op._core.arrays import Array, as_numbers
-from ctc_op._core.inputs import as_scores
-from ctc_op._pairing import batch_for, one_utterance
+from ctc_op._core.inputs import as_scores, unlabelled_batch
+from ctc_op._core.options import make_options
+from ctc_op._core.probabilities import read_probabilities
+from ctc_op._core.views import view_of
 from ctc_op.alignment import Alignment, forced_align, posteriors
-from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
 from ctc_op.transcript.cues import visible
 from ctc_op.transcript.text_alignment import TextAlignment
 from ctc_op.transcript.words import seconds_per_frame, spoken
+from ctc_op.vocabulary.pieces import Pieces
+from ctc_op.vocabulary.scores import batch_for, one_utterance
+from ctc_op.vocabulary.vocabulary import Vocabulary, VocabularyLike, pieces_of_labels, resolver_of
 
 try:
     from matplotlib import pyplot
@@ -52,24 +56,26 @@ def alignment(
         frame_seconds: how long a frame lasts. By default time is in frames.
         ax: where to draw. By default in a new figure, sized to the transcript.
     """
-    scores = as_numbers(one_utterance(logits))
-    tokens = None if vocabulary is None else Vocabulary(vocabulary, separator, blank)
-    if blank is None:  # The tokens need name only the labels that are drawn, if 0 is the blank.
-        is_whole = tokens is not None and len(tokens) >= scores.shape[1] - 1
-        blank = batch_for(tokens, as_scores(logits)).options.blank if tokens and is_whole else 0
+    scores = _logarithms(one_utterance(logits))
+    if blank is None:
+        blank = 0 if vocabulary is None else _blank_of(vocabulary, separator, scores)
     best = forced_align(scores, labels, blank=blank, from_logits=from_logits)
     assert isinstance(best, Alignment)
-    occupancy = _occupancy(scores, best, blank, from_logits)
-    return _draw(occupancy, best, _ticks(best, tokens), frame_seconds, ax)
+    occupancy, pieces = _occupancy(scores, best, blank, from_logits), None
+    if vocabulary is not None:
+        drawn = [span.label for span in best.spans]
+        pieces = pieces_of_labels(vocabulary, drawn, blank % scores.shape[1], separator)
+    return _draw(occupancy, best, _ticks(best, pieces), frame_seconds, ax)
 
 
 def text_alignment(logits: ArrayLike, found: TextAlignment, *, ax: Axes | None = None) -> Axes:
     """Draw what `align_text` found in these logits, marked by words, with speech that the text
     leaves out in grey. Of a long recording it draws 3,000 frames, from about the first word.
     """
-    scores, step = as_numbers(as_scores(logits)), seconds_per_frame(found.frame_seconds)
+    scores, step = as_scores(logits), seconds_per_frame(found.frame_seconds)
     if found.path is None or scores.shape[:-1] != found.path.shape:
         raise ValueError("found must be what align_text gave for these logits")
+    scores = _logarithms(scores)
     blank, is_long = found._blank, len(scores) > _MOST_FRAMES_OF_A_TEXT
     first = int(np.argmax(found.path != blank)) // 500 * 500 if is_long else 0
     scores, path = (x[first : first + _MOST_FRAMES_OF_A_TEXT] for x in (scores, found.path))
@@ -92,6 +98,20 @@ def text_alignment(logits: ArrayLike, found: TextAlignment, *, ax: Axes | None =
     ax.set_xlim(shown)
     ax.legend(loc="upper right", frameon=False)
     return ax
+
+
+def _logarithms(scores: Array) -> Array:
+    """[T, A] logits or log-probabilities as they are, or the logarithms of probabilities."""
+    batch = read_probabilities(scores, unlabelled_batch(view_of(scores), None, make_options()))
+    return as_numbers(batch.scores.array()[:, 0])
+
+
+def _blank_of(vocabulary: VocabularyLike, separator: str | None, scores: Array) -> int:
+    """With too few tokens for the scores, they only name the labels, and the blank is class 0."""
+    resolver = resolver_of(vocabulary, separator=separator)
+    if isinstance(vocabulary, Vocabulary) or len(resolver.tokens) >= scores.shape[1] - 1:
+        return batch_for(resolver, scores)[1].blank
+    return 0
 
 
 def _draw(
@@ -141,14 +161,15 @@ def _occupancy(scores: Array, best: Alignment, blank: int, from_logits: bool) ->
     return np.transpose(posteriors(scores, labels, blank=blank, from_logits=from_logits))
 
 
-def _ticks(best: Alignment, tokens: Vocabulary | None) -> dict[int, str]:
+def _ticks(best: Alignment, pieces: Pieces | None) -> dict[int, str]:
     """The text for each marked row: every label if they fit, else words, else some labels."""
     spans = best.spans
-    if tokens is None:
+    if pieces is None:
         ticks = {row: str(span.label) for row, span in enumerate(spans)}
     else:
-        words = tokens.words([span.label for span in spans])
-        ticks = {row: tokens.token(span.label) for row, span in enumerate(spans)}
+        words = pieces.words([span.label for span in spans])
+        tokens = (pieces.tokens.text_of(span.label) for span in spans)
+        ticks = {row: token.encode(errors="replace").decode() for row, token in enumerate(tokens)}
         if len(spans) > _MOST_TICKS and len(words) > 1:
             ticks = {rows[0]: text for text, rows in words}
     return ticks

@@ -9,28 +9,26 @@ import os
 import re
 import shutil
 import tempfile
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctc_op._core.arrays import as_array, as_numbers
+from ctc_op._core.arrays import as_array
 from ctc_op._core.inputs import as_scores
 from ctc_op._core.library import lib
-from ctc_op._core.probabilities import are_probabilities
 from ctc_op._warnings import warn
 from ctc_op.decoding import BeamDecoder, Hypothesis, LanguageModel
 from ctc_op.decoding.settings import as_number, as_weight
 from ctc_op.decoding.threads import map_on_threads
-from ctc_op.text.spelling import Speller
-from ctc_op.text.vocabulary import SENTENCEPIECE, WORDPIECE, Vocabulary, VocabularyLike
+from ctc_op.vocabulary import Vocabulary
+from ctc_op.vocabulary.pyctcdecode_labels import labels_of, tokens_of
+from ctc_op.vocabulary.resolver import Resolver
 
 __all__ = ["BeamSearchDecoderCTC", "build_ctcdecoder"]
 
-_MARK, _UNKNOWN = SENTENCEPIECE, "\N{DOUBLE QUESTION MARK}"
 _MODEL_NAME = r"[^.].*\.(arpa|bin|binary)"  # pyctcdecode takes no other
 _ATTRS = {"alpha": float, "beta": float, "unk_score_offset": float, "score_boundary": bool}
 _KINDS = {list: "a list", bool: "true or false", float: "a number"}
@@ -199,19 +197,15 @@ class BeamSearchDecoderCTC:
         words = " ".join(() if hotwords is None else hotwords).split()
         settings, last = (width, prune, least, words, weight, self._weights), self._last
         if not last or last[0] != settings:
-            # Only a mark that begins a label divides words, so the last one of "▁⁇▁" is dropped.
-            labels = [label[:1] + label[1:].removesuffix(_MARK) for label in self._labels]
-            separator = _MARK if self._is_bpe else " "
-            spelled = _spellable(words, Vocabulary(labels, separator)) if words else []
-            decoder = BeamDecoder(
-                labels,
-                self._model,
-                blank=labels.index(""),
-                separator=separator,
+            tokens = tokens_of(self._labels, self._is_bpe)
+            spelled = _spellable(words, tokens) if words else []
+            decoder = BeamDecoder._as_stored(
+                language_model=self._model,
                 hotwords=dict.fromkeys(spelled, as_weight(weight, "hotword_weight")),
                 beam_width=width,
                 beam_threshold=-as_number(prune, "beam_prune_logp", -math.inf, 0),
                 class_threshold=-as_number(least, "token_min_logp", -math.inf, 0),
+                **tokens,
                 **(self._weights.as_options() if self._model else {}),
             )
             self._last = last = settings, decoder
@@ -219,7 +213,7 @@ class BeamSearchDecoderCTC:
 
 
 def build_ctcdecoder(
-    labels: Iterable[str],
+    labels: Iterable[str] | Vocabulary,
     kenlm_model_path: str | os.PathLike[str] | None = None,
     unigrams: Collection[str] | None = None,
     alpha: float = 0.5,
@@ -230,39 +224,20 @@ def build_ctcdecoder(
     """A decoder for these labels. `unigrams` is not needed: the model's own words are used.
 
     The blank is "", <pad> or [PAD], or else "_" among letters, or else a further class at the end.
-    Words are divided by " " or else "|", or by the marks of SentencePiece or WordPiece.
+    Words are divided by " " or else "|", or by the prefixes of SentencePiece or WordPiece. A
+    `Vocabulary` brings its own blank and separator.
     """
-    labels, is_bpe = _alphabet(labels if isinstance(labels, Mapping) else list(labels))
+    labels, is_bpe = labels_of(labels)
     model = None if kenlm_model_path is None else LanguageModel(kenlm_model_path)
+    if model:  # A decoder that is loaded only warns of a model that cannot help. A new one refuses.
+        BeamDecoder(language_model=model, **tokens_of(labels, is_bpe))
     weights = alpha, beta, unk_score_offset, lm_score_boundary
     return BeamSearchDecoderCTC(labels, is_bpe, model, weights)
 
 
-def _alphabet(given: VocabularyLike) -> tuple[list[str], bool]:
-    """alphabet.json's two entries. In its labels "" is the blank, and " " or "▁" begins a word."""
-    tokens = Vocabulary(given, WORDPIECE)
-    labels = [tokens.token(c) for c in range(len(tokens))]
-    if twice := [label for label, count in Counter(labels).items() if count > 1]:
-        raise ValueError(f"labels has duplicate entries, such as {twice[0]!r}")
-    is_bpe = any(label.startswith((WORDPIECE, _MARK)) for label in labels)
-    if is_bpe and any(" " in label for label in labels):
-        raise ValueError("labels has subword marks, so no label may have a space")
-    if any(label.startswith(WORDPIECE) for label in labels):  # rewritten as SentencePiece's
-        for c, label in enumerate(labels):
-            if label not in ("", _MARK) and not tokens.is_special(c):
-                piece = label.removeprefix(WORDPIECE) or "#"  # "##" must not become the blank
-                labels[c] = _MARK + piece if tokens.begins_word[c] else piece
-    unknown = _MARK + _UNKNOWN + _MARK if is_bpe else _UNKNOWN
-    for name, meaning in ("pad", ""), ("unk", unknown):
-        labels = [re.sub(rf"(?i)^[<\[]{name}[>\]]$", meaning, label) for label in labels]
-    for usual, other in (" ", "|"), ("", "_"):
-        if usual not in labels and not is_bpe:
-            labels = [usual if label == other else label for label in labels]
-    return labels if "" in labels else [*labels, ""], is_bpe
-
-
-def _spellable(hotwords: list[str], vocabulary: Vocabulary) -> list[str]:
-    speller, spelled = Speller(vocabulary), []
+def _spellable(hotwords: list[str], tokens: dict[str, Any]) -> list[str]:
+    resolver = Resolver(tokens["vocabulary"], tokens["blank"], tokens["separator"])
+    speller, spelled = resolver.speller(resolver.provisional()), []
     for word in hotwords:
         try:
             spelled.append(speller.write(word))
@@ -282,8 +257,6 @@ def _beams(
             f"logits must be [T, {classes}] for these labels and the blank, "
             f"but its shape is {scores.shape}"
         )
-    if are_probabilities(scores[:1]) and are_probabilities(scores):
-        scores = np.log(np.maximum(as_numbers(scores), 1e-15, dtype=np.float64))
     by_text: dict[str, list[Hypothesis]] = {}
     for found in decoder.decode(scores, n_best=width):
         by_text.setdefault(found.text, []).append(found)
@@ -314,10 +287,12 @@ def _refuse_state(state: Any) -> None:
 
 
 def _save_model(model: LanguageModel, weights: _Weights, folder: Path) -> None:
+    model._check_file()
     folder.mkdir()
     attrs = {name: kind(getattr(weights, name)) for name, kind in _ATTRS.items()}
     (folder / "attrs.json").write_text(json.dumps(attrs))
-    (folder / "unigrams.txt").write_text("".join(f"{w}\n" for w in sorted(model._words())), "utf-8")
+    words = sorted(word for word in model._words()[1:] if word.lower() not in ("<s>", "</s>"))
+    (folder / "unigrams.txt").write_text("".join(f"{word}\n" for word in words), "utf-8", "replace")
     name = os.path.basename(model.path)
     shutil.copyfile(model.path, folder / (name if re.fullmatch(_MODEL_NAME, name) else "model.bin"))
 

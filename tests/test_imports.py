@@ -17,17 +17,16 @@ FRAMEWORKS = ("torch", "jax", "paddle")
 # For each part of the package, the other parts and the libraries that it may import beside NumPy.
 ALLOWED = {
     "__init__": {"_core", "_released", "alignment", "decoding", "functional", "op", "reference"}
-    | {"label_graph", "scoring", "transcript", "transformers", "warpctc"},
+    | {"label_graph", "scoring", "transcript", "transformers", "vocabulary", "warpctc"},
     "__main__": {"_cli"},
     "_cached": set(),
     "_cli": {"__init__", "installation", "plot", "speech", "matplotlib", "transformers*"},
     "_core": {"_warnings", "_cffi_backend"},
-    "_pairing": {"_core", "_warnings", "text"},
-    "_released": {"alignment", "text", "transcript"},
+    "_released": {"alignment", "transcript"},
     "_stored": set(),
     "_warnings": set(),
-    "alignment": {"_cached", "_core", "label_graph", "_pairing", "_warnings", "text", "transcript"},
-    "decoding": {"_core", "_pairing", "_warnings", "text", "transcript", "interegular"},
+    "alignment": {"_cached", "_core", "_warnings", "label_graph", "transcript", "vocabulary"},
+    "decoding": {"_cached", "_core", "_warnings", "transcript", "vocabulary", "interegular"},
     "functional": {"_core", "label_graph"},
     "graph": set(),
     "installation": {"__init__", "_core", "graph", "reference", "transformers"},
@@ -35,16 +34,17 @@ ALLOWED = {
     "label_graph": {"_core"},
     "op": {"_core", "graph", "label_graph"},
     "paddle": {"_core", "_warnings", "paddle*"},
-    "plot": {"_core", "_pairing", "alignment", "matplotlib", "text", "transcript"},
-    "pyctcdecode": {"_core", "_warnings", "decoding", "text", "huggingface_hub"},
+    "plot": {"_core", "alignment", "matplotlib", "transcript", "vocabulary"},
+    "pyctcdecode": {"_core", "_warnings", "decoding", "vocabulary", "huggingface_hub"},
     "reference": set(),
     "scoring": {"_core"},
-    "speech": {"_core", "_warnings", "alignment", "decoding", "text", "transcript"}
+    "speech": {"_core", "_warnings", "alignment", "decoding", "transcript", "vocabulary"}
     | {"av", "charset_normalizer", "srt", "torch*", "tqdm", "transformers*", "webvtt"},
-    "text": {"_cached", "_warnings"},
+    "text": set(),
     "torch": {"_core", "_warnings", "label_graph", "torch*"},
-    "transcript": {"_cached", "_warnings", "text"},
+    "transcript": {"_cached", "_warnings", "vocabulary"},
     "transformers": {"_core", "graph", "op", "pycuda"},
+    "vocabulary": {"_cached", "_core", "_warnings"},
     "warpctc": {"_core"},
 }
 

@@ -1,35 +1,78 @@
-"""Telling probabilities, which other decoders take, from their logarithms."""
+"""Tells probabilities, which many OCR models output, from logits and log-probabilities."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ctc_op._core.arrays import Array, as_numbers
+from ctc_op._core.inputs import Batch
+from ctc_op._core.views import view_of
 
-SAMPLED_FRAMES = 4  # fewer could sum to 1 by chance
-
-
-def first_utterance(scores: Array, batch_first: bool) -> Array:
-    """[T, A], of scores that are not empty."""
-    return scores if scores.ndim == 2 else scores[0] if batch_first else scores[:, 0]
-
-
-def are_probabilities(scores: Array) -> bool:
-    """Whether none of the [T, A] scores is negative, and each frame's sum is nearly 1."""
-    numbers = as_numbers(scores)
-    return bool((numbers >= 0).all() and (abs(numbers.sum(1, np.float64) - 1) < 0.01).all())
+SAMPLED_FRAMES = 4
+# Rounding and truncation move a frame's sum. But a few logits can come near 1 by chance, so with
+# fewer scores than this the sum must be as near as half precision allows.
+_AMPLE_SCORES, _LOOSE_TOLERANCE, _TIGHT_TOLERANCE = 16, 0.1, 0.002
+# A probability of 0 has usually underflowed, so it must not rule its class out.
+_LEAST_PROBABILITY = 1e-30
 
 
-def refuse_probabilities(scores: Array, batch_first: bool, name: str = "logits") -> None:
-    """Look at the start of the first utterance. One-hot frames pass, as made-up logits."""
-    if not scores.size:
-        return
-    scores = first_utterance(scores, batch_first)
-    start = as_numbers(scores[:SAMPLED_FRAMES])
-    if len(start) < SAMPLED_FRAMES or min(start[0, :4].tolist()) < 0:  # usual, and quick to see
-        return
-    if are_probabilities(start) and np.count_nonzero(start) > SAMPLED_FRAMES:
-        raise ValueError(
-            f"{name} seems to hold probabilities, since its frames sum to 1. ctc-op takes "
-            "logits or log-probabilities: pass their logarithm"
-        )
+def live_frames(scores: Array, batch: Batch) -> Iterator[Array]:
+    """The [T, A] scores of each utterance, without padding. `batch` was made of `scores`."""
+    if scores.ndim == 2:
+        scores = scores[None]
+    elif not batch.options.batch_first:
+        scores = scores.swapaxes(0, 1)
+    if batch.frame_counts is None:
+        yield from scores
+    else:
+        for frames, count in zip(scores, batch.all_frame_counts(), strict=True):
+            yield frames[: max(count, 0)]
+
+
+def starts_with_probabilities(frames: Array) -> bool:
+    """Whether the first few of these [T, A] scores are from 0 to 1, and each frame's sum to 1."""
+    start = as_numbers(frames[:SAMPLED_FRAMES])
+    if not start.size or not 0 <= start.item(0) <= 1:  # usual, and quick to see
+        return False
+    tolerance = _LOOSE_TOLERANCE if start.size >= _AMPLE_SCORES else _TIGHT_TOLERANCE
+    return bool(_are_distributions(start, tolerance).all())
+
+
+def holds_probabilities(scores: Array, batch: Batch) -> bool:
+    """By the first utterance that has any frames."""
+    for frames in live_frames(scores, batch):
+        if len(frames):
+            return starts_with_probabilities(frames)
+    return False
+
+
+def with_logarithms(scores: Array, batch: Batch) -> Batch:
+    """The batch with log-probabilities in place of its probabilities."""
+    for n, frames in enumerate(live_frames(scores, batch)):
+        numbers = as_numbers(frames)
+        is_right = _are_distributions(numbers, _LOOSE_TOLERANCE) | np.isnan(numbers).any(axis=1)
+        if not is_right.all():
+            raise ValueError(
+                f"{batch.names.scores} starts with probabilities, but frame {is_right.argmin()} of "
+                f"utterance {n} does not sum to 1. If it is padding, leave it out or pass the "
+                "lengths"
+            )
+    dtype = np.float64 if scores.dtype == np.float64 else np.float32
+    logarithms = np.maximum(as_numbers(scores), _LEAST_PROBABILITY, dtype=dtype, order="C")
+    np.log(logarithms, out=logarithms)
+    return replace(batch, scores=view_of(logarithms).time_major(batch.options.batch_first))
+
+
+def read_probabilities(scores: Array, batch: Batch) -> Batch:
+    """The batch as the native library takes it: with logarithms, if it holds probabilities."""
+    return with_logarithms(scores, batch) if holds_probabilities(scores, batch) else batch
+
+
+def _are_distributions(frames: Array, tolerance: float) -> Array:
+    with np.errstate(invalid="ignore"):
+        sums = frames.sum(axis=1, dtype=np.float64)
+    is_distribution: Array = (frames >= 0).all(axis=1) & (abs(sums - 1) < tolerance)
+    return is_distribution

@@ -16,11 +16,11 @@ from ctc_op._core.diagnostics import warn_infeasible
 from ctc_op._core.inputs import as_scores, make_batch, unlabelled_batch
 from ctc_op._core.library import lib
 from ctc_op._core.options import make_options
-from ctc_op._core.probabilities import refuse_probabilities
+from ctc_op._core.probabilities import read_probabilities
 from ctc_op._core.views import view_of
 from ctc_op.label_graph import with_states
-from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
 from ctc_op.transcript.words import Word, seconds_per_frame
+from ctc_op.vocabulary.vocabulary import VocabularyLike, pieces_of_labels
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -78,12 +78,13 @@ class Alignment:
         """The spans grouped into words, with times in seconds.
 
         Args:
-            vocabulary: each class's token, or a mapping from token to class as `get_vocab()` gives.
-            separator: what marks the start of a word. By default it is worked out.
+            vocabulary: a `Vocabulary`, or the tokens to make one of.
+            separator: as for `Vocabulary`.
             frame_seconds: how long a frame lasts; 0.02 for wav2vec2. By default times are frames.
         """
         seconds = seconds_per_frame(frame_seconds)
-        words = Vocabulary(vocabulary, separator).words([span.label for span in self.spans])
+        labels = [span.label for span in self.spans]
+        words = pieces_of_labels(vocabulary, labels, self._blank, separator).words(labels)
         return [_word(text, [self.spans[i] for i in pieces], seconds) for text, pieces in words]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -150,13 +151,14 @@ def forced_align(
 
         path = argmax_path Π_t softmax(logits[t])[path[t]]
 
-    The arguments are those of `ctc_loss`. Returns a list of N alignments, or one for [T, A]
-    logits. An utterance with no valid path gets an empty one and an `InfeasibleWarning`.
+    The arguments are those of `ctc_loss`, but `logits` may also hold probabilities. Returns a list
+    of N alignments, or one for [T, A] logits. An utterance with no valid path gets an empty one and
+    an `InfeasibleWarning`.
     """
     scores = as_scores(logits)
     options = make_options(blank=blank, batch_first=batch_first, from_logits=from_logits)
     batch = make_batch(view_of(scores), with_states(labels), input_lengths, label_lengths, options)
-    refuse_probabilities(scores, batch_first)
+    batch = read_probabilities(scores, batch)
     best, log_probabilities, outcomes, log_weights = paths.align(batch, with_threads(threads))
     blank, frame_counts = options.blank % scores.shape[-1], batch.all_frame_counts().tolist()
 
@@ -223,7 +225,7 @@ def posteriors(
     scores = as_scores(logits)
     options = make_options(blank=blank, batch_first=batch_first, from_logits=from_logits)
     batch = make_batch(view_of(scores), labels, input_lengths, label_lengths, options)
-    refuse_probabilities(scores, batch_first)
+    batch = read_probabilities(scores, batch)
     occupancies, costs = paths.label_occupancies(batch, with_threads(threads))
     for n in np.flatnonzero(np.isnan(costs)):
         occupancies[n].fill(np.nan)

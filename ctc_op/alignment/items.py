@@ -15,9 +15,9 @@ from ctc_op._core.arrays import Array, as_numbers
 from ctc_op._warnings import warn
 from ctc_op.alignment.forced import label_runs
 from ctc_op.alignment.search import Costs, Lattice
-from ctc_op.text.letters import likeness, width
-from ctc_op.text.spelling import Part, Speller
 from ctc_op.transcript.sentences import ends_sentence, is_abbreviation, line_breaks
+from ctc_op.vocabulary.letters import likeness, width
+from ctc_op.vocabulary.spelling import Part, Speller
 
 _SKIP_COST_PER_CHARACTER = 0.1
 # Texts and recordings mostly part ways between sentences. These nats settle the close calls, such
@@ -51,7 +51,7 @@ class Heard:
         blocks = np.array_split(scores, 1 + scores.size // _BLOCK_SCORES)
         path = np.concatenate([as_numbers(block).argmax(axis=1) for block in blocks])
         frames, _ = label_runs(path, blank)
-        found = list(speller.heard(path[frames].tolist()))
+        found = list(speller.parts_of_labels(path[frames].tolist()))
         self.parts, self.starts = [part for _, part in found], frames[[i for i, _ in found]]
         self.frames = frames[[j for i, part in found for j in range(i, i + len(part.labels))]]
         self.labels = path[self.frames]
@@ -66,8 +66,8 @@ class Heard:
         """Give each part that the model writes anywhere the labels that it writes it with.
 
         That settles what the text cannot: the tokens of a subword model, a letter's case and form,
-        and optional marks. If the model has several ways, and writes the part as often as the text
-        has it, they go in order. Otherwise the speller's way stays if it is one of them.
+        and optional diacritics. If the model has several ways, and writes the part as often as the
+        text has it, they go in order. Otherwise the speller's way stays if it is one of them.
         """
         key = functools.cache(likeness)
         written, typed = defaultdict(list), defaultdict(list)
@@ -92,10 +92,10 @@ def make_items(text: str, words: list[tuple[int, str]], speller: Speller) -> lis
     spells_abbreviations = speller.alphabet.has(".")  # Any other model hears "Mr." as MISTER.
 
     @functools.cache
-    def parts_of(word: str) -> list[Part]:
+    def parts_of(word: str, follows_space: bool) -> list[Part]:
         return [
             Part(part.text, ()) if not spells_abbreviations and is_abbreviation(part.text) else part
-            for part in speller.parts(word)
+            for part in speller.parts(word, follows_space)
         ]
 
     @functools.cache
@@ -105,7 +105,8 @@ def make_items(text: str, words: list[tuple[int, str]], speller: Speller) -> lis
 
     items: list[Item] = []
     for index, (offset, word) in enumerate(words):
-        for i, part in enumerate(parts_of(word)):
+        follows_space = not text[offset - 1 : offset].strip()
+        for i, part in enumerate(parts_of(word, follows_space)):
             cost = _INSIDE_WORD if i else _BETWEEN_SENTENCES
             if items and not i:
                 cost = cost_between(text[words[items[-1].word][0] : offset], word[0])

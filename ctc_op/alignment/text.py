@@ -13,17 +13,18 @@ from numpy.typing import ArrayLike
 from ctc_op._core.arrays import Array
 from ctc_op._core.call import check
 from ctc_op._core.library import lib
-from ctc_op._pairing import batch_for, one_utterance
 from ctc_op.alignment.anchors import find_cuts, may_be_spoken
 from ctc_op.alignment.items import NO_FRAMES, Heard, Item, make_items, make_lattice
 from ctc_op.alignment.lines import line_confidences
 from ctc_op.alignment.search import IN_GAP, IN_LABEL, Lattice, Path, Search
 from ctc_op.alignment.wildcards import place_wildcards
-from ctc_op.text.spelling import Encode, Speller
-from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
 from ctc_op.transcript.sentences import asides
 from ctc_op.transcript.text_alignment import TextAlignment
 from ctc_op.transcript.words import TextWord, seconds_per_frame
+from ctc_op.vocabulary.scores import batch_for, one_utterance
+from ctc_op.vocabulary.separator import subword_affix
+from ctc_op.vocabulary.spelling import Encode
+from ctc_op.vocabulary.vocabulary import VocabularyLike, resolver_of
 
 _MOST_CHARACTERS = 2**23
 
@@ -45,10 +46,9 @@ def align_text(
     Args:
         logits: [T, A]. This and `from_logits` are as in `forced_align`.
         text: as typed, with its case, punctuation, accents and digits.
-        vocabulary: each class's token, or a mapping from token to class as `get_vocab()` gives.
-        blank: the blank's class; -1 is the last. By default it is worked out.
-        separator: what marks the start of a word. By default it is worked out. With "", for scripts
-            without spaces, each token of the text is a word, and otherwise each of `text.split()`.
+        vocabulary: a `Vocabulary`, or the tokens to make one of.
+        blank, separator: as for `Vocabulary`. Where the tokens leave them in doubt, the logits
+            decide.
         frame_seconds: how long a frame lasts; 0.02 for wav2vec2. By default times are frames.
         encode: a function from a word to its classes, to spell with in place of our own speller. It
             gets each word in the vocabulary's case, without punctuation.
@@ -60,14 +60,15 @@ def align_text(
         raise TypeError(f"text must be a string, not a {type(text).__name__}")
     check_size(len(scores), text)
     seconds = seconds_per_frame(frame_seconds)
-    tokens = Vocabulary(vocabulary, separator, blank)
-    if (mark := tokens.subword_mark) and (tokens.advice_on_separator() or not tokens.separator):
+    resolver = resolver_of(vocabulary, blank, separator)
+    if resolver.separator == "" and (affix := subword_affix(resolver.tokens.ordinary, 0.1)):
         raise ValueError(  # Most tokens would be out of reach, and the times merely poor.
-            f"separator is {separator!r}, but the vocabulary marks words with {mark!r}; "
-            f"pass separator={mark!r}"
+            f"separator is '', but the vocabulary marks words with {affix!r}; "
+            f"pass separator={affix!r}"
         )
-    check(batch := batch_for(tokens, scores, from_logits=from_logits))
-    speller, blank = Speller(tokens, scores.shape[1], encode), batch.options.blank
+    batch, roles = batch_for(resolver, scores, from_logits=from_logits)
+    check(batch)
+    speller, blank = resolver.speller(roles, encode), roles.blank
 
     typed = list(speller.words(text))
     every_item, heard = make_items(text, typed, speller), Heard(scores, blank, speller)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import os
 import re
@@ -12,24 +13,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctc_op._core.arrays import ManyUtterances, OneUtterance
-from ctc_op._core.call import Call, with_threads
+from ctc_op._core.call import with_threads
 from ctc_op._core.inputs import as_scores
-from ctc_op._core.library import ffi, lib
-from ctc_op._pairing import batch_for
-from ctc_op.decoding import settings
-from ctc_op.decoding.binding import call
-from ctc_op.decoding.handle import Handle
+from ctc_op.decoding import tuning, word_lists
+from ctc_op.decoding.handle import Handles, Terms
 from ctc_op.decoding.hypothesis import Hypothesis
+from ctc_op.decoding.matching import Unit
 from ctc_op.decoding.model import LanguageModel
-from ctc_op.decoding.settings import Hotwords, as_count, as_threshold, as_weight
+from ctc_op.decoding.settings import as_count, as_threshold, as_weight
 from ctc_op.decoding.stream import Stream
-from ctc_op.decoding.units import Unit
-from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
+from ctc_op.decoding.word_lists import Hotwords
+from ctc_op.vocabulary.scores import batch_for
+from ctc_op.vocabulary.vocabulary import VocabularyLike, resolver_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-_DECODED = ffi.typeof("ctc_op_decoded**")
 
 
 class _Keywords(TypedDict, total=False):
@@ -51,13 +49,14 @@ class BeamDecoder:
     A decoder never changes. Threads can share it, and it can be pickled.
 
     Args:
-        vocabulary: each class's token, or a mapping from token to class as `get_vocab()` gives.
+        vocabulary: a `Vocabulary`, or the tokens to make one of.
         language_model: a `LanguageModel`, the path of one, or None.
-        blank: the blank's class; -1 is the last. By default it is worked out.
-        separator: what marks the start of a word. By default it is worked out.
+        blank, separator: as for `Vocabulary`. Where the tokens leave them in doubt, the scores
+            decide.
         lm_unit: "word", or "token" for a model of tokens or letters. By default it is worked out.
-        lm_weight: pyctcdecode's `alpha`.
-        word_bonus: pyctcdecode's `beta`. By default 0.5 with a model, and 0 without.
+        lm_weight: pyctcdecode's `alpha`. `tuned` finds the best for your data.
+        word_bonus: pyctcdecode's `beta`. By default it makes up for half of what the model
+            charges for an average word, and is 0 without a model.
         unknown_word_penalty: what a word that the model lacks costs, beyond its score as <unk>.
             With inf, only the model's words and the hotwords are written.
         unknown_letter_penalty: what each of its letters costs, so that gluing words does not pay.
@@ -65,7 +64,8 @@ class BeamDecoder:
         hotwords: words and phrases to favour, which the model need not know; or a mapping from
             each to its bonus.
         hotword_bonus: what each letter of a hotword earns, unless `hotwords` is a mapping.
-        lexicon: the only words that may be written.
+        lexicon: the only words that may be written, with the hotwords. Each may also be
+            capitalised, or joined to others by hyphens.
         pattern: a regular expression that the whole text must match. It needs ctc-op[pattern].
         beam_width: the most prefixes that are kept after a frame, up to 2^20.
         beam_threshold: prefixes this many nats below the best are dropped. With inf, nothing but
@@ -73,6 +73,8 @@ class BeamDecoder:
         class_threshold: classes this many nats below a frame's likeliest allowed class are not
             tried. By default it is 0.6 of `beam_threshold`, or all of it if there are hotwords.
     """
+
+    _strict = True  # False for a decoder that an earlier release stored; see `refuse`
 
     def __init__(
         self,
@@ -82,7 +84,7 @@ class BeamDecoder:
         blank: int | None = None,
         separator: str | None = None,
         lm_unit: Unit | None = None,
-        lm_weight: float = 0.7,
+        lm_weight: float = 0.5,
         word_bonus: float | None = None,
         unknown_word_penalty: float = 4.0,
         unknown_letter_penalty: float = 0.75,
@@ -95,20 +97,29 @@ class BeamDecoder:
         beam_threshold: float = 9.0,
         class_threshold: float | None = None,
     ) -> None:
-        tokens = Vocabulary(vocabulary, separator, blank)
-        if word_bonus is None:
-            word_bonus = 0 if language_model is None else 0.5
-        bonuses = settings.hotword_bonuses(hotwords, hotword_bonus, tokens)
+        if isinstance(language_model, str | os.PathLike):
+            language_model = LanguageModel(language_model)
+        elif not isinstance(language_model, LanguageModel | None):
+            kind = type(language_model).__name__
+            raise TypeError(f"language_model must be a LanguageModel or a path, not a {kind}")
+        terms = Terms(
+            language_model,
+            lm_unit,
+            word_lists.checked_hotwords(hotwords),
+            as_weight(hotword_bonus, "hotword_bonus"),
+            None if lexicon is None else word_lists.checked_phrases(lexicon, "lexicon"),
+            pattern,
+        )
         beam_threshold = as_threshold(beam_threshold, "beam_threshold")
         if class_threshold is None:
-            class_threshold = beam_threshold * (1 if bonuses else 0.6)
+            class_threshold = beam_threshold * (1 if terms.hotwords else 0.6)
         if unknown_word_penalty != math.inf:
             unknown_word_penalty = as_weight(unknown_word_penalty, "unknown_word_penalty")
         elif language_model is None:
             raise ValueError("unknown_word_penalty=inf needs a model; without one, pass lexicon=")
-        self._numbers = {
+        numbers = {
             "lm_weight": as_weight(lm_weight, "lm_weight", least=0),
-            "word_bonus": as_weight(word_bonus, "word_bonus"),
+            "word_bonus": None if word_bonus is None else as_weight(word_bonus, "word_bonus"),
             "unknown_word_penalty": unknown_word_penalty,
             "unknown_letter_penalty": as_weight(unknown_letter_penalty, "unknown_letter_penalty"),
             "sentence_boundaries": bool(sentence_boundaries),
@@ -116,19 +127,18 @@ class BeamDecoder:
             "beam_threshold": beam_threshold,
             "class_threshold": as_threshold(class_threshold, "class_threshold"),
         }
-        if isinstance(language_model, str | os.PathLike):
-            language_model = LanguageModel(language_model)
-        elif not isinstance(language_model, LanguageModel | None):
-            kind = type(language_model).__name__
-            raise TypeError(f"language_model must be a LanguageModel or a path, not a {kind}")
-        self._terms = {
-            "language_model": language_model,
-            "lm_unit": lm_unit,
-            "hotwords": bonuses,
-            "lexicon": None if lexicon is None else settings.lexicon_words(lexicon, tokens),
-            "pattern": pattern,
-        }
-        self._handle = Handle(tokens, self._terms, self._numbers)
+        resolver = resolver_of(vocabulary, blank, separator, strict=self._strict)
+        self._handles = Handles(resolver, terms, numbers, self._strict)
+
+    @property
+    def lm_weight(self) -> float:
+        """As it was given, or as `tuned` chose it."""
+        return float(self._handles.numbers["lm_weight"])
+
+    @property
+    def word_bonus(self) -> float:
+        """As it was given, or as the default or `tuned` chose it."""
+        return float(self._handles.numbers["word_bonus"])
 
     @overload
     def decode(
@@ -162,37 +172,89 @@ class BeamDecoder:
 
         A list has up to `n_best` of them, and no more than the beam is wide. It is empty if nothing
         that the constraints allow fits the frames. With `batch_first`, `logits` may be a list of
-        utterances of different lengths. The other arguments are those of `ctc_loss`.
+        utterances of different lengths. It may also hold probabilities. The other arguments are
+        those of `ctc_loss`.
         """
         if isinstance(logits, (list, tuple)):
             if not logits and batch_first:
                 return []
             if logits and np.ndim(logits[0]) == 2:
                 logits, input_lengths = _stacked(logits, input_lengths, batch_first)
-        handle, scores = self._handle, as_scores(logits)
-        batch = batch_for(handle.vocabulary, scores, input_lengths, batch_first, from_logits)
-        decoded, run = ffi.new(_DECODED), Call(batch, with_threads(threads)).run
-        arguments = handle.pointer, as_count(n_best, "n_best"), decoded
-        call(run, lib.ctc_op_decode, *arguments, model_path=handle.model_path)
-        found = handle.hypotheses(decoded[0], batch.scores.shape[1])
+        scores, handles = as_scores(logits), self._handles
+        batch, roles = batch_for(handles.resolver, scores, input_lengths, batch_first, from_logits)
+        n_best, resources = as_count(n_best, "n_best"), with_threads(threads)
+        found = handles.for_roles(roles).decode(batch, n_best, resources)
         return found if scores.ndim == 3 else found[0]
 
     def stream(self, *, from_logits: bool = True) -> Stream:
         """Begin an utterance that arrives in chunks. A decoder can have many streams at once."""
-        return Stream(self._handle, from_logits)
+        return Stream(self._handles, from_logits)
+
+    def tuned(
+        self,
+        logits: Iterable[ArrayLike],
+        texts: Iterable[str],
+        *,
+        from_logits: bool = True,
+        threads: int | None = None,
+        progress: bool = True,
+    ) -> BeamDecoder:
+        """A new decoder, with the `lm_weight` and `word_bonus` that make the fewest word errors on
+        a development set. The other settings stay as they are.
+
+        It decodes the set at most 150 times, and the result is never worse on it than this decoder.
+
+        Args:
+            logits: the [T, A] scores of each utterance.
+            texts: what is said in each, as typed. Letter case and punctuation do not count. In a
+                script without spaces, each character counts as a word.
+            from_logits, threads: as for `decode`.
+            progress: whether to show on stderr how far it has got.
+        """
+        utterances, references = tuning.development_set(logits, texts)
+        scores, lengths = _stacked(utterances, None, batch_first=True)
+        handles, resources = self._handles, with_threads(threads)
+        batch, roles = batch_for(handles.resolver, as_scores(scores), lengths, True, from_logits)
+        weights = tuning.best_weights(
+            handles.for_roles(roles), batch, references, resources, progress
+        )
+        decoder = copy.copy(self)
+        decoder._handles = handles.with_numbers(weights._asdict())
+        return decoder
+
+    @classmethod
+    def _as_stored(cls, **arguments: Any) -> BeamDecoder:
+        """One that only warns of the arguments which earlier releases did not refuse."""
+        decoder = cls.__new__(cls)
+        decoder.__setstate__(arguments)
+        return decoder
+
+    def __copy__(self) -> BeamDecoder:
+        """A decoder never changes, so its copy can share the native one."""
+        decoder = object.__new__(type(self))
+        vars(decoder).update(vars(self))
+        return decoder
 
     def __getstate__(self) -> dict[str, Any]:
-        """The constructor's arguments."""
-        tokens = self._handle.vocabulary
-        given = {"vocabulary": tokens.given, "blank": tokens.blank, "separator": tokens.separator}
-        return {**given, **self._terms, **self._numbers}
+        """The constructor's arguments, and whether today's checks apply to them."""
+        said = self._handles.resolver.arguments()
+        tokens = {
+            "vocabulary": said["tokens"],
+            "blank": said["blank"],
+            "separator": said["separator"],
+        }
+        settings = self._handles.terms._asdict() | self._handles.numbers
+        return {**tokens, **settings, "strict": self._strict}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        BeamDecoder.__init__(self, **state.get("_native", state))  # see ctc_op/_released.py
+        arguments = dict(state.get("_native", state))  # see ctc_op/_released.py
+        self._strict = arguments.pop("strict", False)
+        BeamDecoder.__init__(self, **arguments)
 
     def __repr__(self) -> str:
-        numbers = ", ".join(f"{name}={value}" for name, value in self._numbers.items())
-        tokens, model = len(self._handle.vocabulary), self._handle.model
+        handles = self._handles
+        numbers = ", ".join(f"{name}={value}" for name, value in handles.numbers.items())
+        tokens, model = len(handles.resolver.tokens), handles.terms.language_model
         return f"BeamDecoder({tokens} tokens, {model}, {numbers})"
 
 

@@ -1,4 +1,4 @@
-"""From a model's file to the native model. Python opens, maps and decompresses."""
+"""From a model's file to the native model. Python reads, maps and decompresses the file."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _BEST_GZIP_RATIO = 1032  # at best, two bits stand for 258 bytes
 _CHUNK_BYTES, LARGE_FILE_BYTES = 2**20, 2**25
 
 
-def read_model(path: str, progress: bool | None) -> tuple[Any, Any]:
+def read_model(path: str, progress: bool | None, may_map: bool) -> tuple[Any, Any]:
     """A `ctc_op_model`, and the bytes that must live as long as it does, if any."""
     with open(path, "rb") as raw:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
@@ -32,7 +32,7 @@ def read_model(path: str, progress: bool | None) -> tuple[Any, Any]:
             with closing(_chunks(start, file, raw, size if is_shown else 0)) as chunks:
                 if start != _KENLM:
                     return _read_arpa(chunks, most_bytes, path), None
-                if file is raw and size:
+                if may_map and file is raw and size:
                     content = ffi.from_buffer(mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ))
                 else:
                     content = ffi.from_buffer(_join_binary(chunks, most_bytes, path))
@@ -43,8 +43,8 @@ def read_model(path: str, progress: bool | None) -> tuple[Any, Any]:
     except BaseException:
         ffi.release(content)  # or the traceback would keep the file mapped, and locked on Windows
         raise
-    is_mapped = lib.ctc_op_model_is_mapped(model)
-    return ffi.gc(model, lib.ctc_op_model_free), content if is_mapped else None
+    needs_content = lib.ctc_op_model_points_into_file(model)
+    return ffi.gc(model, lib.ctc_op_model_free), content if needs_content else None
 
 
 def _read_arpa(chunks: Iterable[bytes], most_bytes: int, path: str) -> Any:
@@ -56,7 +56,7 @@ def _read_arpa(chunks: Iterable[bytes], most_bytes: int, path: str) -> Any:
 
 
 def _join_binary(chunks: Iterable[bytes], most_bytes: int, path: str) -> bytearray:
-    """A binary that cannot be mapped. A bad one is refused as it comes, before it fills memory."""
+    """A binary that is not mapped. A bad one is refused as it comes, before it fills memory."""
     content, next_check = bytearray(), 0
     for chunk in chunks:
         content += chunk

@@ -1,61 +1,108 @@
-"""The native decoder that a `BeamDecoder` and its streams share: making it, and reading results."""
+"""The native decoder behind a `BeamDecoder` and its streams: making it, and reading its results."""
 
 from __future__ import annotations
 
+import copy
 import functools
+import math
+import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ctc_op._core.call import Call, Resources
+from ctc_op._core.inputs import Batch
 from ctc_op._core.library import ffi, lib
-from ctc_op.decoding.binding import call_interruptibly, string_of
+from ctc_op.decoding import characters, word_lists
+from ctc_op.decoding.binding import call, call_interruptibly, string_of
 from ctc_op.decoding.hypothesis import Hypothesis
+from ctc_op.decoding.matching import Match, Unit, match
 from ctc_op.decoding.model import LanguageModel
 from ctc_op.decoding.pattern import automaton_of
-from ctc_op.decoding.units import tokens_in_model
-from ctc_op.text import letters
-from ctc_op.text.vocabulary import Vocabulary
+from ctc_op.decoding.words import timed_words
 from ctc_op.transcript.words import Word
+from ctc_op.vocabulary.pieces import Piece
+from ctc_op.vocabulary.resolver import Resolver, Roles
+from ctc_op.vocabulary.spelling import Speller
 
-_SIZE, _BYTES = map(ffi.typeof, ["size_t*", "char*"])
+_SIZE, _BYTES, _DECODED = map(ffi.typeof, ["size_t*", "char*", "ctc_op_decoded**"])
+_SPANS = ffi.typeof("ctc_op_span[]")
+
+# The default word bonus makes up for this share of what a model charges for an average word. With
+# none of it the search drops unclear words, and with all of it the search splits and inserts words.
+_REFUNDED_SHARE = 0.5
+
+
+class Terms(NamedTuple):
+    """The arguments of `BeamDecoder` that depend on how the vocabulary spells."""
+
+    language_model: LanguageModel | None
+    lm_unit: Unit | None
+    hotwords: list[str] | dict[str, float]
+    hotword_bonus: float
+    lexicon: list[str] | None
+    pattern: str | re.Pattern[str] | None
 
 
 class Handle:
-    """`terms` and `numbers` are arguments of `BeamDecoder`, which has checked and spelled them."""
+    """A native decoder, for one choice of the blank and the separator.
+
+    `numbers` are the other arguments of `BeamDecoder`. A word bonus of None becomes the default.
+
+    Attributes:
+        word_cost: as in `Match`, or 0 without a model.
+    """
 
     def __init__(
-        self, vocabulary: Vocabulary, terms: Mapping[str, Any], numbers: Mapping[str, Any]
+        self, speller: Speller, terms: Terms, numbers: Mapping[str, Any], strict: bool
     ) -> None:
-        self.vocabulary = vocabulary
-        self.model: LanguageModel | None = terms["language_model"]
+        if terms.lm_unit not in (None, "word", "token"):
+            raise ValueError(f"lm_unit must be 'word', 'token' or None, not {terms.lm_unit!r}")
+        self.speller, self.pieces, self.model = speller, speller.pieces, terms.language_model
         self.model_path = self.model.path if self.model else None
-        self._space = "" if not vocabulary.separator and vocabulary.is_unspaced else " "
-        kept = []
+        self._space = "" if self.pieces.is_spaced_out else " "
+        self._buffers: list[Any] = []  # what `_options` points to
+        self._options = options = ffi.new("ctc_op_decoder_options*")
+        is_closed = numbers["unknown_word_penalty"] == math.inf
 
-        def address(kind: str, values: Iterable[Any]) -> int:
-            kept.append(ffi.new(kind, list(values)))
-            return int(ffi.cast("uintptr_t", kept[-1]))
+        self._describe_vocabulary(
+            is_closed or terms.lexicon is not None or terms.pattern is not None
+        )
+        self.word_cost = 0.0
+        if self.model:
+            matched = match(self.model, speller, terms.lm_unit, strict)
+            self._describe_model(self.model, matched)
+            options.model_lacks_unspaced = matched.lacks_unspaced and not is_closed
+            self.word_cost = matched.word_cost
+        bonuses = word_lists.hotword_bonuses(terms.hotwords, terms.hotword_bonus, speller)
+        options.hotwords = self._strings(bonuses)
+        options.hotword_bonuses = self._array("double[]", bonuses.values())
+        if terms.lexicon is not None:
+            options.lexicon = self._strings(
+                word_lists.lexicon_words(terms.lexicon, bonuses, speller)
+            )
+        if terms.pattern is not None:
+            sizes, arrays = automaton_of(terms.pattern, self.pieces)
+            options.pattern = *sizes, *(self._array("int32_t[]", array) for array in arrays)
 
-        def strings(texts: Iterable[str | bytes]) -> tuple[Any, int, int]:
-            encoded = [t.encode(errors="replace") if isinstance(t, str) else t for t in texts]
-            kept.append(joined := ffi.new("char[]", b"".join(encoded)))
-            return joined, address("int64_t[]", map(len, encoded)), len(encoded)
+        self.numbers = dict(numbers)
+        if numbers["word_bonus"] is None:
+            bonus = _REFUNDED_SHARE * numbers["lm_weight"] * self.word_cost
+            self.numbers["word_bonus"] = round(bonus, 3)
+        self.pointer = self._new_decoder()
 
-        options = ffi.new("ctc_op_decoder_options*", numbers)
-        options.pieces = strings(vocabulary.pieces)
-        options.begins_word = address("uint8_t[]", vocabulary.begins_word)
-        options.byte_kinds = address("uint8_t[]", _byte_kinds(vocabulary))
-        options.model = self.model._handle if self.model else ffi.NULL
-        options.model_tokens = strings(tokens_in_model(self.model, vocabulary, terms["lm_unit"]))
-        options.hotwords = strings(terms["hotwords"])
-        options.hotword_bonuses = address("double[]", terms["hotwords"].values())
-        options.lexicon = strings(terms["lexicon"] or ())
-        if terms["pattern"] is not None:
-            sizes, arrays = automaton_of(terms["pattern"], vocabulary)
-            options.pattern = *sizes, *(address("int32_t[]", array) for array in arrays)
-        decoder = call_interruptibly(lib.ctc_op_decoder_new, options)
-        self.pointer = ffi.gc(decoder, lib.ctc_op_decoder_free)
+    def with_numbers(self, changes: Mapping[str, float]) -> Handle:
+        """Another decoder with other weights, for which nothing need be spelled again."""
+        other = copy.copy(self)
+        other.numbers = {**self.numbers, **changes}
+        other.pointer = other._new_decoder()
+        return other
+
+    def decode(self, batch: Batch, n_best: int, resources: Resources) -> list[list[Hypothesis]]:
+        decoded, run = ffi.new(_DECODED), Call(batch, resources).run
+        call(run, lib.ctc_op_decode, self.pointer, n_best, decoded, model_path=self.model_path)
+        return self.hypotheses(decoded[0], batch.scores.shape[1])
 
     def hypotheses(self, decoded: Any, utterances: int) -> list[list[Hypothesis]]:
         """Those of each utterance, from a `ctc_op_decoded`, which they take over."""
@@ -72,33 +119,88 @@ class Handle:
         return hypotheses
 
     def _words(self, decoded: Any, index: int, found: Any) -> list[Word]:
-        words, count = ffi.new("ctc_op_word[]", found.label_count), ffi.new(_SIZE)
-        call_interruptibly(lib.ctc_op_words, self.pointer, decoded, index, words, count)
-        return [word_of(word, found.text) for word in words[0 : count[0]]]
+        count = found.label_count
+        if not count:
+            return []
+        spans = ffi.new(_SPANS, count)
+        call_interruptibly(lib.ctc_op_spans, decoded, index, spans)
+        labels = ffi.unpack(ffi.cast("int64_t*", found.labels), count)
+        return timed_words(self.pieces.words(labels), spans, count)
+
+    def _describe_vocabulary(self, is_constrained: bool) -> None:
+        """A constraint lets special tokens pass, so they must not appear in its texts."""
+        options = self._options
+        options.pieces = self._strings(
+            b"" if piece.is_special and is_constrained else piece.text for piece in self.pieces
+        )
+        options.piece_flags = self._array("uint8_t[]", map(_flags_of, self.pieces))
+        starts, flags = characters.flag_runs(self.speller)
+        options.characters.runs = len(starts)
+        options.characters.run_starts = self._array("int32_t[]", starts.tolist())
+        options.characters.run_flags = self._array("uint8_t[]", flags.tolist())
+
+    def _describe_model(self, model: LanguageModel, matched: Match) -> None:
+        options = self._options
+        options.model, options.model_tokens = model._handle, self._strings(matched.tokens)
+        if not matched.tokens:
+            options.word_index = model._index(matched.capitals)
+        if matched.capitals is not None:
+            forms = characters.in_upper_case(self.speller, matched.capitals)
+            options.characters.recased = self._array("int32_t[]", forms)
+            options.characters.in_model_case = self._strings(forms.values())
+
+    def _new_decoder(self) -> Any:
+        options = ffi.new("ctc_op_decoder_options*", self._options[0])
+        for name, value in self.numbers.items():
+            setattr(options, name, value)
+        return ffi.gc(call_interruptibly(lib.ctc_op_decoder_new, options), lib.ctc_op_decoder_free)
+
+    def _array(self, kind: str, values: Iterable[Any]) -> int:
+        """The address of a C array of these values."""
+        self._buffers.append(array := ffi.new(kind, list(values)))
+        return int(ffi.cast("uintptr_t", array))
+
+    def _strings(self, texts: Iterable[str | bytes]) -> tuple[Any, int, int]:
+        """The fields of a `ctc_op_strings`."""
+        coded = [t.encode(errors="surrogateescape") if isinstance(t, str) else t for t in texts]
+        self._buffers.append(joined := ffi.new("char[]", b"".join(coded)))
+        return joined, self._array("int64_t[]", map(len, coded)), len(coded)
 
 
-def word_of(word: Any, text: Any) -> Word:
-    """A `ctc_op_word` of this `ctc_op_string`."""
-    spelled = ffi.unpack(text.bytes + word.text_start, word.text_end - word.text_start)
-    return Word(spelled.decode(errors="replace"), word.start, word.end, word.confidence)
+def _flags_of(piece: Piece) -> int:
+    begins, ends = (
+        lib.CTC_OP_BEGINS_WORD * piece.begins_word,
+        lib.CTC_OP_ENDS_WORD * piece.ends_word,
+    )
+    return int(begins | ends | lib.CTC_OP_SPECIAL * piece.is_special)
 
 
-def _byte_kinds(vocabulary: Vocabulary) -> bytes:
-    """The `ctc_op_byte_kind` of each byte of the pieces."""
-    blank = vocabulary.apparent_blank
-    texts = [
-        "x" * len(piece)
-        if c == blank or vocabulary.is_special(c)
-        else piece.decode(errors="surrogateescape")
-        for c, piece in enumerate(vocabulary.pieces)
-    ]
-    characters = set("".join(texts))
-    # An apostrophe belongs to its word, and so does a hyphen where there is no other mark.
-    marks = set(filter(letters.is_silent, characters)) - set(letters.APOSTROPHES)
-    marks = set() if marks == {"-"} else marks
-    kinds = {}
-    for character in characters:
-        kind = lib.CTC_OP_PUNCTUATION if character in marks else lib.CTC_OP_LETTER
-        kind = kind if letters.without_optional_marks(character) else lib.CTC_OP_OPTIONAL_MARK
-        kinds[ord(character)] = chr(kind) * len(character.encode(errors="surrogateescape"))
-    return "".join(texts).translate(kinds).encode()
+class Handles:
+    """A decoder's `Handle` for each choice of the blank and the separator that scores have led to.
+
+    Nearly always there is only the first, which is made at once so that bad arguments are refused.
+    """
+
+    def __init__(
+        self, resolver: Resolver, terms: Terms, numbers: Mapping[str, Any], strict: bool
+    ) -> None:
+        self.resolver, self.terms, self._strict = resolver, terms, strict
+        self.first_roles = resolver.provisional()
+        first = Handle(resolver.speller(self.first_roles), terms, numbers, strict)
+        self.numbers, self.model_path = first.numbers, first.model_path
+        self._by_roles = {self.first_roles: first}
+
+    def for_roles(self, roles: Roles) -> Handle:
+        if (handle := self._by_roles.get(roles)) is not None:
+            return handle
+        if self.resolver.spells_alike(roles, self.first_roles):
+            handle = self._by_roles[self.first_roles]
+        else:
+            handle = Handle(self.resolver.speller(roles), self.terms, self.numbers, self._strict)
+        return self._by_roles.setdefault(roles, handle)
+
+    def with_numbers(self, changes: Mapping[str, float]) -> Handles:
+        other = copy.copy(self)
+        first = self._by_roles[self.first_roles].with_numbers(changes)
+        other.numbers, other._by_roles = first.numbers, {self.first_roles: first}
+        return other

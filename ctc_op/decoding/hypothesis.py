@@ -11,10 +11,10 @@ from ctc_op.transcript.words import TextWord, Word, seconds_per_frame
 
 
 class Hypothesis:
-    """One reading of an utterance. `BeamDecoder` makes these.
+    """One possible text of an utterance. `BeamDecoder` makes these.
 
     Attributes:
-        text: its words, with one space between them.
+        text: what its labels spell, with one space wherever their tokens have a word boundary.
         labels: its classes, without blanks.
         score: the objective that the decoder maximises, in nats.
         ctc_score: the first term of that: ln P(labels), summed over the paths that the beam kept.
@@ -56,11 +56,16 @@ class Hypothesis:
 
         `frame_seconds` is how long a frame lasts; 0.02 for wav2vec2. By default times are frames.
         """
-        seconds, words, offset = seconds_per_frame(frame_seconds), [], 0
-        for text, start, end, confidence in self.words:
-            words.append(TextWord(text, offset, start * seconds, end * seconds, confidence))
-            offset += len(text) + len(self._space)
-        text = self._space.join(word.text for word in words)
+        seconds, text = seconds_per_frame(frame_seconds), ""
+        words: list[TextWord] = []
+        done = 0  # characters of `self.text`, which also has the special tokens
+        for word, start, end, confidence in self.words:
+            if not self.text.startswith(word, done):
+                done = self.text.find(f" {word}", done) + 1
+                text += self._space if words else ""
+            words.append(TextWord(word, len(text), start * seconds, end * seconds, confidence))
+            text += word
+            done += len(word)
         # A pickle from before `frames` knows only where its last word ends.
         frames = self.frames or max((word.end for word in self.words), default=0)
         return TextAlignment(text, words, [], [], frames * seconds, frame_seconds)

@@ -13,16 +13,17 @@ import time
 from typing import Any
 
 from ctc_op.decoding.threads import map_on_threads
-from ctc_op.text.vocabulary import Vocabulary
+from ctc_op.vocabulary.pieces import Pieces
 
 MOST_STATES, _MOST_SECONDS = 1000, 2
 _TOO_LARGE = (
     f"pattern: it is too large: its automaton may have {MOST_STATES} states, and take "
     f"{_MOST_SECONDS} seconds to make"
 )
-_FIRST_SYMBOL = 0x101  # Symbols go to interegular as letters. The one before is never written.
+_FIRST_SYMBOL = 0x101  # interegular gets a letter for each symbol, from this one on
 _PART = re.compile(
-    r"""(?P<ignored> ^\(\?[aimsu]+\) (?:\^|\\A)? | ^(?:\^|\\A) | (?:\$|\\Z)\Z | \(\?\#.*?\) )
+    r"""(?P<ignored> ^\(\?[aimsu]+\) (?:\^|\\A)? | ^(?:\^|\\A) | (?:\$|\\Z)\Z
+        | \(\?\#(?:\\.|[^\\)])*\) )
     | (?P<open> \( (?: \?: | \?P<\w+> | (?!\?) ) )
     | (?P<repeat> [*+?] | \{(?: \d+ | \d*,\d* )\} ) (?!\+) \??
     | (?P<refused> \(\?P?<?. | \\[1-9AbBzZ] | [$^] | (?: [*+?] | \{[\d,]+\} )\+ )
@@ -33,17 +34,18 @@ _PART = re.compile(
 )
 
 
-def automaton_of(pattern: str | re.Pattern[str], vocabulary: Vocabulary) -> tuple[Any, Any]:
+def automaton_of(pattern: str | re.Pattern[str], pieces: Pieces) -> tuple[Any, Any]:
     """The sizes and arrays of a `ctc_op_pattern`, for the matching texts that can be written."""
     parts, flags = _parse(pattern)
     atoms = {part["atom"]: re.compile(part["atom"], flags) for part in parts if part["atom"]}
-    starts, runs = _runs(vocabulary, list(atoms.values()))
-    # A symbol is whether its characters are the space, and the atoms that match them.
+    starts, runs = _runs(pieces, list(atoms.values()))
+    # Characters share a symbol if the same atoms match them. The space always has its own.
     keys = [c and (c == " ", *(text for text in atoms if atoms[text].match(c))) for c in runs]
     symbols = {key: i for i, key in enumerate(dict.fromkeys(filter(None, keys)))}
     letters = {key: chr(_FIRST_SYMBOL + i) for key, i in symbols.items()}
 
     def either(matching: Any) -> str:
+        """A class of these symbols. It may not be empty, so a letter that is no symbol fills it."""
         return f"[{''.join(letters[key] for key in matching) or chr(_FIRST_SYMBOL - 1)}]"
 
     def rewritten(part: re.Match[str]) -> str:
@@ -54,16 +56,18 @@ def automaton_of(pattern: str | re.Pattern[str], vocabulary: Vocabulary) -> tupl
         return "(" if part["open"] else part["structure"] or ""
 
     space, letter = (either(key for key in symbols if key[0] == wanted) for wanted in (True, False))
-    tokens = (vocabulary.text([c]) for c in range(len(vocabulary)) if not vocabulary.is_special(c))
-    is_spaced_out = not vocabulary.separator and all(len(token) < 2 for token in tokens)
-    word = letter if is_spaced_out else f"{letter}+"
+    has_one_letter_words = not pieces.separator and all(len(text) < 2 for text in _texts(pieces))
+    word = letter if has_one_letter_words else f"{letter}+"
+    # The second pattern is that of every text: words with single spaces between them.
     texts = "".join(map(rewritten, parts)), f"({word}({space}{word})*)?"
     [fsm] = map_on_threads(_intersect, [texts], threads=1, caller_works=False)
+    if isinstance(fsm, RecursionError):
+        raise ValueError("pattern: its groups are nested too deeply")
     if isinstance(fsm, Exception):
         raise fsm
     if not fsm.finals:
         lacking = [text for text in atoms if not any(text in key for key in symbols)]
-        between = "words" if vocabulary.separator else "tokens, with separator=''"
+        between = "words" if pieces.separator else "tokens, with separator=''"
         cause = f"it has no {lacking[0]!r}" if lacking else f"there is one space between {between}"
         raise ValueError(f"pattern: the vocabulary can spell nothing that matches: {cause}")
     dead, columns = len(fsm.states), [fsm.alphabet[letter] for letter in letters.values()]
@@ -92,13 +96,20 @@ def _parse(pattern: Any) -> tuple[list[re.Match[str]], int]:
     return parts, compiled.flags
 
 
-def _runs(vocabulary: Vocabulary, atoms: list[re.Pattern[str]]) -> tuple[list[int], list[str]]:
-    """Where runs of like code points start, and a character of each; "" if none is written."""
-    spoken = (piece for c, piece in enumerate(vocabulary.pieces) if not vocabulary.is_special(c))
-    text = " ".join(piece.decode(errors="replace") for piece in spoken)
-    written = set(text) if any(vocabulary.begins_word) else set(text) - {" "}
+def _texts(pieces: Pieces) -> list[str]:
+    return [piece.text.decode(errors="replace") for piece in pieces if not piece.is_special]
+
+
+def _runs(pieces: Pieces, atoms: list[re.Pattern[str]]) -> tuple[list[int], list[str]]:
+    """Divides all code points into runs whose characters the pattern treats alike.
+
+    Returns where each run starts, and one character of it, or "" if the vocabulary has none.
+    """
+    written = set("".join(_texts(pieces)))
+    if any((piece.begins_word or piece.ends_word) and not piece.is_special for piece in pieces):
+        written.add(" ")
     cuts = {0, *(ord(c) + offset for c in written for offset in (0, 1))}
-    if has_bytes := "\N{REPLACEMENT CHARACTER}" in written:  # They can make any other character.
+    if has_bytes := pieces.has_partial_characters:  # They can make any other character.
         everything = "".join(map(chr, range(sys.maxunicode + 1)))
         repeated = (re.compile(f"{atom.pattern}+", atom.flags) for atom in atoms)
         cuts |= {end for atom in repeated for m in atom.finditer(everything) for end in m.span()}

@@ -11,8 +11,9 @@ from ctc_op.alignment import align_text
 from ctc_op.alignment.text import check_size
 from ctc_op.decoding import BeamDecoder, LanguageModel
 from ctc_op.speech.audio import Audio, read_audio
-from ctc_op.text.vocabulary import Vocabulary
 from ctc_op.transcript.text_alignment import TextAlignment
+from ctc_op.vocabulary import Vocabulary
+from ctc_op.vocabulary.separator import subword_affix
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
 
@@ -43,9 +44,15 @@ class Recogniser:
         self._network = network = Network(os.fspath(name), device, progress)
         self._arguments = os.path.abspath(name) if os.path.isdir(name) else name, device, progress
         self.vocabulary = network.tokens
-        tokens = Vocabulary(network.tokens, network.delimiter, network.blank)
-        self.blank = tokens.blank_of(len(tokens))
-        self.separator = tokens.subword_mark or ("" if tokens.is_unspaced else tokens.separator)
+        # A tokenizer may name a word delimiter that its subwords make no use of.
+        has_subwords = subword_affix(list(filter(None, network.tokens))) is not None
+        self._vocabulary = Vocabulary(
+            network.tokens,
+            blank=network.blank,
+            separator=None if has_subwords else network.delimiter,
+            classes=len(network.tokens),
+        )
+        self.blank, self.separator = self._vocabulary.blank, self._vocabulary.separator
         self.frame_seconds = network.stride / network.rate
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -67,9 +74,7 @@ class Recogniser:
         found = align_text(
             logits,
             text,
-            self.vocabulary,
-            blank=self.blank,
-            separator=self.separator,
+            self._vocabulary,
             frame_seconds=self.frame_seconds,
             all_spoken=all_spoken,
         )
@@ -82,9 +87,7 @@ class Recogniser:
         **options: Any,
     ) -> TextAlignment:
         """What is said, and when. The other arguments are `BeamDecoder`'s."""
-        decoder = BeamDecoder(
-            self.vocabulary, language_model, blank=self.blank, separator=self.separator, **options
-        )
+        decoder = BeamDecoder(self._vocabulary, language_model, **options)
         if not (readings := decoder.decode(self.logits(audio))):
             raise ValueError("nothing that the lexicon or the pattern allows fits the recording")
         return _with_path(readings[0].timed(self.frame_seconds), audio)

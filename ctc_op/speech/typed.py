@@ -8,8 +8,8 @@ import unicodedata
 from pathlib import Path
 
 from ctc_op._warnings import warn
-from ctc_op.text.spelling import Speller
-from ctc_op.text.vocabulary import Vocabulary, VocabularyLike
+from ctc_op.vocabulary.spelling import Speller
+from ctc_op.vocabulary.vocabulary import VocabularyLike, resolver_of
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _ADVICE = "save it as UTF-8, or name its encoding with --encoding, such as mac-roman or cp1251"
@@ -46,15 +46,14 @@ def spell(text: str, vocabulary: VocabularyLike) -> list[int]:
     Case, accents and punctuation do not matter. Digits and symbols that the vocabulary lacks are a
     ValueError, since they are spoken and only the writer knows how.
     """
-    tokens = Vocabulary(vocabulary)
-    speller = Speller(tokens)
+    resolver = resolver_of(vocabulary)
+    speller = resolver.speller(resolver.resolve_without_blank())
     parts = [part for word in text.split() for part in speller.parts(word)]
     lacking = [c for c in dict.fromkeys(text) if _is_lacking(c, speller)]
     if lacking := lacking or [part.text for part in parts if not part.labels]:
         named = ", ".join(map(repr, lacking))
         raise ValueError(f"the model has no token for {named}; spell them out in letters")
-    is_token = tokens.separator in tokens.tokens and not tokens.subword_mark
-    closing = [tokens.tokens.index(tokens.separator)] if is_token else []
+    closing = [] if speller.space is None else [speller.space]
     return [label for part in parts for label in (*part.labels, *closing)]
 
 

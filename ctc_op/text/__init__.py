@@ -1,1 +1,1 @@
-"""Vocabularies, spelling, timed words and their files. Nothing here knows of scores."""
+"""The paths that earlier releases' pickles name."""

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from ctc_op._core import paths
+from ctc_op._core.arrays import Array
 from ctc_op._core.inputs import Batch
 from ctc_op._core.library import lib
 from ctc_op._core.options import make_options
-from ctc_op._core.probabilities import SAMPLED_FRAMES, refuse_probabilities
+from ctc_op._core.probabilities import SAMPLED_FRAMES, starts_with_probabilities
 from ctc_op._core.views import CPU, shape_only
 from ctc_op.torch import _offload, _threads
 from ctc_op.torch._compute import batch_on_cpu
@@ -58,10 +59,7 @@ def _align(operands: Operands) -> tuple[Tensor, Tensor]:
     scores = operands.scores
     batch = batch_on_cpu(operands, shape_only(scores.shape, dtype_name(scores)))
     copy = (_offload.Whole if scores.is_cpu else _offload.copy_to_cpu)(scores, batch)
-    start = copy.scores  # of compact scores, the first column is the frame's largest
-    if isinstance(copy, _offload.Compact) and 0 < start[0, 0, 0] <= 1:
-        start = batch_major(scores, batch_first=True)[0, :SAMPLED_FRAMES].cpu()
-    refuse_probabilities(view_of(start, CPU).array(), batch_first=True, name="log_probs")
+    _refuse_probabilities(scores, copy, batch.all_frame_counts())
     found, _, outcomes, _ = paths.align(copy.batch, _threads.resources())
     if len(failed := np.flatnonzero(outcomes)):
         raise ValueError(_why_no_path(batch, failed[0], outcomes[failed[0]]))
@@ -73,6 +71,24 @@ def _align(operands: Operands) -> tuple[Tensor, Tensor]:
     path.masked_fill_(~is_live, batch.options.blank % classes)
     shape = scores.shape[:-1]
     return path.reshape(shape).to(scores.device), is_live.reshape(shape).to(scores.device)
+
+
+def _refuse_probabilities(scores: Tensor, copy: Any, frame_counts: Array) -> None:
+    """They cannot be read as elsewhere, since the result holds entries of `log_probs`."""
+    if not len(with_frames := np.flatnonzero(frame_counts)):
+        return
+    n = with_frames[0]
+    frames = min(frame_counts[n], SAMPLED_FRAMES)
+    if not isinstance(copy, _offload.Compact):
+        start = batch_major(copy.scores, batch_first=True)[n, :frames]
+    elif 0 < copy.scores[n, 0, 0] <= 1:  # Its first column is the frame's largest score.
+        start = batch_major(scores, batch_first=True)[n, :frames].cpu()
+    else:
+        return
+    if starts_with_probabilities(view_of(start, CPU).array()):
+        raise ValueError(
+            "log_probs holds probabilities, since its frames sum to 1: pass their logarithm"
+        )
 
 
 def _why_no_path(batch: Batch, n: int, outcome: int) -> str:

@@ -9,9 +9,9 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ctc_op.text.letters import width
 from ctc_op.transcript.sentences import ends_sentence, line_breaks
 from ctc_op.transcript.words import TextWord
+from ctc_op.vocabulary.letters import width
 
 Stretches = Sequence[tuple[float, float]]
 

@@ -6,9 +6,9 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from ctc_op.text.letters import is_silent
 from ctc_op.transcript.cues import Stretches, visible
 from ctc_op.transcript.words import TextLine, TextWord, spoken
+from ctc_op.vocabulary.letters import is_silent
 
 
 def ctm(name: str, words: Sequence[TextWord]) -> Iterator[str]:

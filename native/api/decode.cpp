@@ -5,7 +5,7 @@
 #include "../cpu/kernels.h"
 #include "../cpu/team.h"
 #include "../decode/best_path.h"
-#include "../decode/search.h"
+#include "../decode/widening.h"
 #include "report.h"
 
 using namespace ctc_op;
@@ -15,12 +15,11 @@ struct ctc_op_decoder : Decoder {
   using Decoder::Decoder;
 };
 
-struct ctc_op_decoded {
-  struct Result {
-    std::shared_ptr<const Frames> frames;
-    std::vector<Hypothesis> hypotheses;
-  };
+struct ctc_op_word_index {
+  const Trie trie;
+};
 
+struct ctc_op_decoded {
   explicit ctc_op_decoded(std::vector<Result> given) : utterances(std::move(given)) {
     for (size_t n = 0; n < utterances.size(); ++n) {
       const auto frames = static_cast<int64_t>(utterances[n].frames->size());
@@ -42,33 +41,43 @@ struct ctc_op_decoded {
 struct ctc_op_stream {
   explicit ctc_op_stream(const Decoder& given) : decoder(given) {}
 
+  size_t frames_taken() const { return std::max(frames->size(), options.size()); }
+
   // Takes the frames from `first` to `end`, or none of them, and then searches them.
   void feed(const ctc_op_batch& batch, const Utterance& utterance, int64_t first, int64_t end,
             const ctc_op_context& context, Poller& poller) {
-    // A narrow beam still tries enough classes for the language model to choose from.
-    const auto most = static_cast<size_t>(std::max(decoder.options.beam_width + 1, 64));
-    const size_t before = frames->taken();
+    const size_t before = frames_taken();
+    const ClassGroups* const groups = decoder.is_constrained() ? &decoder.class_groups : nullptr;
     frames->classes = static_cast<int32_t>(batch.classes);
     frames->blank = static_cast<int32_t>(blank_of(batch));
     try {
       cpu::choose(context.instruction_set, CTC_OP_COPIES_OF(select_candidates))(
-          {batch, utterance, first, end, decoder.is_constrained(), decoder.options.class_threshold,
-           most, *frames, poller});
+          {batch, utterance, first, end, decoder.options.class_threshold, decoder.most_candidates(),
+           *frames, groups, options, poller});
     } catch (...) {
-      frames->truncate(before);
+      groups ? options.truncate(before) : frames->truncate(before);
       throw;
     }
-    search.advance(poller);
+    advance(poller);
   }
 
-  ctc_op_decoded::Result finish(int32_t n_best, Poller& poller) {
-    return {frames, search.finish(static_cast<size_t>(n_best), poller)};
+  void advance(Poller& poller) {
+    search.advance(poller);
+    options.release_if_many();
+  }
+
+  Result finish(int32_t n_best, Poller& poller) {
+    const auto count = static_cast<size_t>(n_best);
+    return widened_if_empty({frames, search.finish(count, poller)}, decoder, options, count,
+                            poller);
   }
 
   const Decoder& decoder;
   const std::shared_ptr<Frames> frames = std::make_shared<Frames>();
-  Search search{decoder, *frames};
-  SettledWords settled;
+  OptionFrames options;
+  Search search{decoder, Pruning::of(decoder.options), *frames, options};
+  Route settled{};  // the labels that all prefixes share
+  BestPath settled_path{*frames, settled};
 };
 
 namespace {
@@ -84,10 +93,11 @@ ctc_op_fault check(const ctc_op_batch& batch, const ctc_op_context& context, Ext
 ctc_op_decoded* decode_batch(const ctc_op_batch& batch, const Decoder& decoder, int32_t n_best,
                              const Extent& extent, const ctc_op_context& context) {
   const auto count = static_cast<size_t>(batch.utterances);
-  std::vector<ctc_op_decoded::Result> results(count);
+  std::vector<Result> results(count);
   // Which bad frame is named must not depend on the threads.
   std::vector<ctc_op_fault> faults(count, no_fault);
-  // Under a constraint, a chunk's scores are copied. Small chunks keep the copy in the cache.
+  // Under a constraint, each frame's options are stored before they are searched. Small chunks keep
+  // them in the cache, and let those of a long utterance be released.
   const int64_t chunk = decoder.is_constrained() ? 1 + 8192 / batch.classes : batch.frames;
   const double frames = extent.work / static_cast<double>(batch.classes + 1);
   cpu::Team(context, batch.utterances, extent.work + 200 * frames).run([&](auto& member) {
@@ -125,13 +135,22 @@ ctc_op_string string_of(std::string_view text) { return {text.data(), text.size(
 
 }  // namespace
 
+ctc_op_word_index* ctc_op_word_index_new(const ctc_op_model* model, const char* spellings,
+                                         size_t size, ctc_op_interrupted interrupted,
+                                         ctc_op_error* error) {
+  return run(interrupted, error, [&](Poller& poller) {
+    return new ctc_op_word_index{index_of_words(model->model, {spellings, size}, poller)};
+  });
+}
+
+void ctc_op_word_index_free(ctc_op_word_index* index) { delete index; }
+
 ctc_op_decoder* ctc_op_decoder_new(const ctc_op_decoder_options* options,
                                    ctc_op_interrupted interrupted, ctc_op_error* error) {
   return run(interrupted, error, [&](Poller& poller) {
-    ctc_op_model* const given = options->model;
-    const Trie* const index =
-        given && options->model_tokens.count == 0 ? given->index(poller) : nullptr;
-    return new ctc_op_decoder(*options, given ? &given->model : nullptr, index, poller);
+    const Model* const model = options->model ? &options->model->model : nullptr;
+    const Trie* const index = options->word_index ? &options->word_index->trie : nullptr;
+    return new ctc_op_decoder(*options, model, index, poller);
   });
 }
 
@@ -154,15 +173,13 @@ const ctc_op_hypothesis* ctc_op_hypotheses(const ctc_op_decoded* decoded, size_t
   return decoded->listed.data();
 }
 
-int ctc_op_words(const ctc_op_decoder* decoder, const ctc_op_decoded* decoded, size_t index,
-                 ctc_op_word* words, size_t* count, ctc_op_interrupted interrupted,
-                 ctc_op_error* error) {
+int ctc_op_spans(const ctc_op_decoded* decoded, size_t index, ctc_op_span* spans,
+                 ctc_op_interrupted interrupted, ctc_op_error* error) {
   return run(interrupted, error, [&](Poller& poller) {
     const auto n = static_cast<size_t>(decoded->listed[index].utterance);
-    const TimedWords timed =
-        words_of(*decoder, *decoded->utterances[n].frames, *decoded->routes[index], poller);
-    std::copy(timed.words.begin(), timed.words.end(), words);
-    *count = timed.words.size();
+    BestPath path(*decoded->utterances[n].frames, *decoded->routes[index]);
+    path.finish(poller);
+    std::copy(path.spans().begin(), path.spans().end(), spans);
     return true;
   });
 }
@@ -181,7 +198,8 @@ ctc_op_status ctc_op_stream_feed(const ctc_op_batch* given, ctc_op_stream* strea
     if (auto fault = check(batch, context, extent); fault.kind) return fault;
     const Frames& frames = *stream->frames;
     const bool has_changed = frames.classes != batch.classes || frames.blank != blank_of(batch);
-    if (batch.utterances != 1 || (frames.taken() > 0 && has_changed)) return bad_description;
+    if (batch.utterances != 1 || (stream->frames_taken() > 0 && has_changed))
+      return bad_description;
     constexpr int64_t most_frames = int64_t{1} << 31;
     if (const int64_t total = ctc_op_stream_frames(stream) + extent.frames; total > most_frames) {
       return ctc_op_fault{CTC_OP_TOO_MANY_FRAMES, 0, 0, total, most_frames};
@@ -197,23 +215,23 @@ ctc_op_status ctc_op_stream_feed(const ctc_op_batch* given, ctc_op_stream* strea
 }
 
 int64_t ctc_op_stream_frames(const ctc_op_stream* stream) {
-  return static_cast<int64_t>(stream->frames->taken());
+  return static_cast<int64_t>(stream->frames_taken());
 }
 
 // This and the next first search the frames that an interrupted call left.
-int ctc_op_stream_read(ctc_op_stream* stream, int settles, ctc_op_heard* heard,
+int ctc_op_stream_read(ctc_op_stream* stream, int settles, ctc_op_partial* partial,
                        ctc_op_interrupted interrupted, ctc_op_error* error) {
   return run(interrupted, error, [&](Poller& poller) {
+    stream->advance(poller);
     Search& search = stream->search;
-    search.advance(poller);
-    heard->text = string_of(search.text());
-    heard->silent_frames = static_cast<int64_t>(search.silent_frames());
+    partial->text = string_of(search.text());
+    partial->silent_frames = static_cast<int64_t>(search.silent_frames());
     if (!settles) return true;
-    const auto& [text, words] =
-        stream->settled.update(stream->decoder, *stream->frames, search, poller);
-    heard->settled = words.data();
-    heard->settled_count = words.size();
-    heard->settled_text = string_of(text.view());
+    stream->settled_path.settle(search.add_shared_labels(stream->settled), poller);
+    partial->settled_labels = stream->settled.labels.data();
+    partial->label_count = stream->settled.labels.size();
+    partial->settled_spans = stream->settled_path.spans().first;
+    partial->span_count = stream->settled_path.spans().size();
     return true;
   });
 }
@@ -221,7 +239,7 @@ int ctc_op_stream_read(ctc_op_stream* stream, int settles, ctc_op_heard* heard,
 ctc_op_decoded* ctc_op_stream_finish(ctc_op_stream* stream, int32_t n_best,
                                      ctc_op_interrupted interrupted, ctc_op_error* error) {
   return run(interrupted, error, [&](Poller& poller) {
-    stream->search.advance(poller);
+    stream->advance(poller);
     return new ctc_op_decoded({stream->finish(n_best, poller)});
   });
 }

@@ -1,26 +1,13 @@
 // What the entry points of the decoder and of its models share.
 #pragma once
 
-#include <atomic>
 #include <cstdio>
 
-#include "../decode/word_index.h"
+#include "../common/interruption.h"
+#include "../lm/model.h"
 
 struct ctc_op_model {
-  ~ctc_op_model() { delete index_.load(); }
-
-  // It is made for the first decoder that needs it. Threads that race each make one and the first
-  // is kept, because a lock would stay held in a child that another thread forks meanwhile.
-  const ctc_op::decode::Trie* index(ctc_op::Poller& poller) {
-    const ctc_op::decode::Trie* kept = index_;
-    if (kept) return kept;
-    auto made =
-        std::make_unique<const ctc_op::decode::Trie>(ctc_op::decode::index_of_words(model, poller));
-    return index_.compare_exchange_strong(kept, made.get()) ? made.release() : kept;
-  }
-
   const ctc_op::lm::Model model;
-  std::atomic<const ctc_op::decode::Trie*> index_{nullptr};
 };
 
 namespace ctc_op::decode {

@@ -1,6 +1,7 @@
 // The entry points that read and query a language model.
 #include "../lm/arpa.h"
 #include "../lm/binary.h"
+#include "../lm/fingerprint.h"
 #include "decode.h"
 
 using namespace ctc_op;
@@ -50,7 +51,9 @@ ctc_op_model* ctc_op_binary_read(const char* bytes, size_t size, ctc_op_interrup
   });
 }
 
-int ctc_op_model_is_mapped(const ctc_op_model* model) { return model->model.is_mapped(); }
+int ctc_op_model_points_into_file(const ctc_op_model* model) {
+  return model->model.points_into_file();
+}
 
 void ctc_op_model_free(ctc_op_model* model) { delete model; }
 
@@ -64,6 +67,32 @@ void ctc_op_model_word(const ctc_op_model* model, size_t id, ctc_op_string* word
   const WordList& words = model->model.words;
   const std::string_view found = id < words.size() ? words[static_cast<WordId>(id)] : "";
   *word = {found.data(), found.size()};
+}
+
+size_t ctc_op_model_words(const ctc_op_model* model, char* lines) {
+  const WordList& words = model->model.words;
+  size_t size = 0;
+  for (WordId id = 0; id < words.size(); size += words[id++].size() + 1) {
+    if (!lines) continue;
+    // Only a corrupt binary can have a line feed within a word.
+    *std::replace_copy(words[id].begin(), words[id].end(), lines + size, '\n', ' ') = '\n';
+  }
+  return size;
+}
+
+size_t ctc_op_model_unigrams(const ctc_op_model* given, float* log10_probabilities) {
+  const Model& model = given->model;
+  for (WordId id = 0; log10_probabilities && id < model.words.size(); ++id) {
+    log10_probabilities[id] =
+        model.is_ordinary_word(id) ? model.unigrams[id].probability : -INFINITY;
+  }
+  return model.words.size();
+}
+
+uint64_t ctc_op_model_fingerprint(const ctc_op_model* model, ctc_op_interrupted interrupted,
+                                  ctc_op_error* error) {
+  return interruptible(interrupted, error,
+                       [&](Poller& poller) { return fingerprint(model->model, poller) | 1; });
 }
 
 int ctc_op_model_has(const ctc_op_model* model, const char* word, size_t size) {

@@ -3,11 +3,16 @@
 
 #include <optional>
 
-#include "hotwords.h"
-#include "pattern.h"
+#include "class_groups.h"
+#include "terms/hotwords.h"
+#include "terms/pattern.h"
 #include "word_index.h"
 
 namespace ctc_op::decode {
+
+// The prefixes that a new search has capacity for. Growing its lists from nothing would take a few
+// per cent of the time of a short utterance.
+inline constexpr size_t initial_capacity = 256;
 
 class Decoder {
  public:
@@ -28,17 +33,31 @@ class Decoder {
   // Whether the likeliest classes of a frame may all be forbidden.
   bool is_constrained() const { return lexicon || pattern || avoids_unknown_words_; }
 
+  // Whether some term scores words, and the tokens alone do not show where those begin and end.
+  bool needs_segmentation() const { return needs_segmentation_; }
+
+  // The most classes of a frame that are tried, among those that no constraint tells apart. Even a
+  // narrow beam tries enough of them for the language model to choose from.
+  size_t most_candidates() const {
+    return static_cast<size_t>(std::max(options.beam_width + 1, 64));
+  }
+
   const ctc_op_decoder_options options;  // its pointers do not outlast the constructor
+  const Characters characters;
   const Model* const model;
   const Trie* const index;
   std::vector<std::vector<WordId>> model_tokens;  // of each piece, for a model of tokens
   std::optional<Hotwords> hotwords;
+  std::optional<Trie> hotword_words;  // each word of each hotword, which a model need not know
   std::optional<Trie> lexicon;
   std::optional<Pattern> pattern;
+  ClassGroups class_groups;  // only under a constraint
 
  private:
+  void add_hotwords(const ctc_op_decoder_options& given, Poller& poller);
+
   const Pieces pieces_;
-  bool avoids_unknown_words_ = false;
+  bool avoids_unknown_words_ = false, needs_segmentation_ = false;
 };
 
 }  // namespace ctc_op::decode

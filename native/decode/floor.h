@@ -1,5 +1,8 @@
-// The least mass that may stay in the beam. It rises while a frame's masses come in, so that most
-// prefixes which will not fit are never made.
+// The pruning threshold of one frame: the least mass with which a prefix may stay in the beam.
+//
+// It is the higher of two limits: a share of the best mass, and the mass of the last prefix that
+// fits in the beam. A histogram estimates the second while the masses come in (histogram pruning),
+// so that most prefixes which would not fit are never made.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +15,7 @@ namespace ctc_op::decode {
 
 class Floor {
  public:
-  // `threshold` is a factor.
+  // `threshold` is the share of the best mass.
   Floor(size_t width, double threshold) : width_(width), threshold_(threshold) {}
 
   // Begins a frame in which some mass will be at least `best`.
@@ -44,13 +47,15 @@ class Floor {
   double best() const { return best_; }
   double threshold() const { return threshold_; }
 
-  // Whether more masses than fit may be left. If so, only some below ceiling() can be too many.
+  // Whether more masses may be left than fit in the beam. If so, the surplus is all in the
+  // histogram's lowest level, which ends at ceiling().
   bool is_crowded() const { return count_ > width_; }
   double ceiling() const { return level_ + 1 < levels ? start_of(level_ + 1) : DBL_MAX; }
 
  private:
-  // A level is a double's exponent and two more bits. They run from 2^-30 to 4, and the first and
-  // last take in all beyond. The best mass of the frame before is 1.
+  // A mass's level is its exponent and the first two bits of its mantissa, so there are four levels
+  // to each doubling. They run from 2^-30 to 4, where the best mass of the frame before is 1. The
+  // first and the last level also take all masses beyond that range.
   static constexpr size_t levels = 128;
   static constexpr int dropped_bits = 50;
   static constexpr int64_t lowest = (1023 - 30) * 4;

@@ -1,5 +1,7 @@
-// The few classes of each frame that are worth trying. The search reads nothing else of the scores,
-// and neither does the best path of a hypothesis, which may be asked for long after.
+// What the decoder keeps of the scores: the few classes of each frame that are worth trying.
+//
+// The search reads nothing else of the scores. Neither does the best path of a hypothesis, which
+// may be asked for long after the scores are gone.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +16,7 @@ namespace ctc_op::decode {
 inline constexpr double widest_threshold = 700;
 
 struct Candidate {
-  double probability;  // over that of the frame's likeliest class; never 0
+  double probability;  // relative to the frame's likeliest class; never 0
   int32_t label;
 };
 
@@ -22,33 +24,16 @@ inline bool is_likelier(const Candidate& a, const Candidate& b) {
   return a.probability != b.probability ? a.probability > b.probability : a.label < b.label;
 }
 
-struct Frame {
-  const Candidate *first, *last;  // at least one, the likeliest first
+template <class Element>
+struct Slice {
+  const Element *first, *last;
 
-  const Candidate* begin() const { return first; }
-  const Candidate* end() const { return last; }
+  const Element* begin() const { return first; }
+  const Element* end() const { return last; }
   size_t size() const { return static_cast<size_t>(last - first); }
 };
 
-// Frames with all their classes. Under a constraint, which classes are worth trying depends on the
-// beam, so a frame waits in this form until the search comes to it.
-struct WholeFrames {
-  std::vector<double> gaps;       // [frames, classes]: ln P, less that of the likeliest class
-  std::vector<double> log_bests;  // [frames]: ln P of the likeliest class
-  size_t done = 0;
-
-  size_t size() const { return log_bests.size() - done; }
-  const double* next_gaps(int32_t classes) const {
-    return &gaps[done * static_cast<size_t>(classes)];
-  }
-
-  // Moves on from the next frame, and returns its ln P of the likeliest class.
-  double pop() {
-    const double log_best = log_bests[done++];
-    if (size() == 0) *this = {};
-    return log_best;
-  }
-};
+using Frame = Slice<Candidate>;  // the likeliest first
 
 struct Frames {
   struct Summary {
@@ -59,34 +44,91 @@ struct Frames {
   int32_t classes = 1, blank = 0;
   std::vector<Candidate> candidates;
   std::vector<Summary> summaries;
-  WholeFrames waiting;  // they come after the others
 
   size_t size() const { return summaries.size(); }
-  size_t taken() const { return size() + waiting.size(); }
 
   Frame operator[](size_t t) const {
     return {candidates.data() + (t ? summaries[t - 1].end : 0),
             candidates.data() + summaries[t].end};
   }
 
-  // Goes back to when this many were taken. Those after must not have been searched.
   void truncate(size_t frames) {
-    summaries.resize(std::min(frames, size()));
+    summaries.resize(frames);
     candidates.resize(summaries.empty() ? 0 : summaries.back().end);
-    waiting.log_bests.resize(waiting.done + frames - size());
-    waiting.gaps.resize(waiting.log_bests.size() * static_cast<size_t>(classes));
   }
 };
 
-// Asks for some frames of an utterance to be added to `frames`.
+// The classes that a constraint may allow somewhere. See class_groups.h.
+struct ClassGroups {
+  struct Run {
+    int64_t first, last;  // the classes first..last-1
+  };
+  using Group = std::vector<Run>;
+
+  std::vector<Group> groups;
+  bool are_alike = false;  // whether the constraint allows all of a group's classes or none
+  size_t most = 0;         // that are kept of each group in a frame
+};
+
+// A class of one frame that a constraint may allow.
+struct Option {
+  double gap;  // its ln P, less that of the frame's likeliest class
+  int32_t label;
+  uint32_t alike;  // how many options from this one on the constraint cannot tell apart; at least 1
+};
+
+// Under a constraint, which classes are worth trying depends on the beam. So each frame is first
+// kept with all of its options, until the search comes to it and chooses its candidates.
+class OptionFrames {
+ public:
+  struct Summary {
+    size_t end;  // of the frame's options, which leave out the blank
+    double log_best, blank_gap;
+  };
+
+  std::vector<Option> options;
+  std::vector<Summary> summaries;
+
+  size_t size() const { return released_ + summaries.size(); }
+  const Summary& summary(size_t t) const { return summaries[t - released_]; }
+
+  Slice<Option> operator[](size_t t) const {
+    return {options.data() + (t > released_ ? summary(t - 1).end : 0),
+            options.data() + summary(t).end};
+  }
+
+  void truncate(size_t frames) {
+    summaries.resize(frames - released_);
+    options.resize(summaries.empty() ? 0 : summaries.back().end);
+  }
+
+  // Whether it still has all frames, so that a wider search can start again from the first.
+  bool has_all() const { return released_ == 0; }
+
+  // Call this once the search has been through all of them. They are kept up to about 64 MB.
+  void release_if_many() {
+    if (has_all() && options.size() + summaries.size() <= size_t{1} << 22) return;
+    if (has_all()) options = std::vector<Option>();
+    released_ = size();
+    truncate(released_);
+  }
+
+ private:
+  size_t released_ = 0;
+};
+
+// Asks for the frames first..end-1 of an utterance to be read.
 struct Selection {
   const ctc_op_batch& batch;
   const Utterance utterance;
   const int64_t first, end;
-  const bool is_whole;     // whether they are to wait, with all their classes
+  // Without a constraint, each frame's candidates go to `frames`.
   const double threshold;  // how many nats below the likeliest class a candidate may be
   const size_t most;       // candidates of a frame
   Frames& frames;
+  // Under a constraint `groups` is not null, and each frame goes to `options` instead.
+  const ClassGroups* const groups;
+  OptionFrames& options;
   Poller& poller;
 };
 

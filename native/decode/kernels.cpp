@@ -20,8 +20,8 @@ bool has_nan(Row<Real, Format> row, int64_t classes) {
 
 // Writes the classes that score `floor` or more, with their scores in place of probabilities.
 template <class Real, class Format>
-CTC_OP_INLINE Candidate* gather(Row<Real, Format> row, int64_t classes, Real floor, Candidate* to) {
-  for_each_vector<Real>(0, classes, [&](int64_t c, auto portion) CTC_OP_INLINE_LAMBDA {
+CTC_OP_INLINE Candidate* gather(Row<Real, Format> row, Range classes, Real floor, Candidate* to) {
+  const auto visit = [&](int64_t c, auto portion) CTC_OP_INLINE_LAMBDA {
     const Vec<Real> scores = row.vector(c, portion);
     const Vec<Int<Real>> is_high = scores >= floor;
     if (!any(is_high)) return;
@@ -30,18 +30,25 @@ CTC_OP_INLINE Candidate* gather(Row<Real, Format> row, int64_t classes, Real flo
       const int lane = __builtin_ctz(left);
       *to++ = {scores[lane], static_cast<int32_t>(c + lane)};
     }
-  });
+  };
+  for_each_vector<Real>(classes.first, classes.last, visit);
   return to;
+}
+
+// A lambda, since the standard algorithms would not inline a pointer to the function.
+constexpr auto by_probability = [](Candidate a, Candidate b) { return decode::is_likelier(a, b); };
+
+// Moves the `most` likeliest to the front, the least likely of them last. Returns their end.
+Candidate* keep_likeliest(Candidate* first, Candidate* last, size_t most) {
+  if (static_cast<size_t>(last - first) <= most) return last;
+  std::nth_element(first, first + most - 1, last, by_probability);
+  return first + most;
 }
 
 void add_frame(const decode::Selection& selection, Candidate* first, Candidate* last, double peak,
                double log_best) {
-  const auto is_likelier = [](Candidate a, Candidate b) { return decode::is_likelier(a, b); };
-  if (static_cast<size_t>(last - first) > selection.most) {
-    std::nth_element(first, first + selection.most, last, is_likelier);
-    last = first + selection.most;
-  }
-  if (last - first > 1) std::sort(first, last, is_likelier);
+  last = keep_likeliest(first, last, selection.most);
+  if (last - first > 1) std::sort(first, last, by_probability);
   decode::Frames& frames = selection.frames;
   frames.candidates.push_back({1, first->label});
   while (++first != last) {
@@ -52,17 +59,48 @@ void add_frame(const decode::Selection& selection, Candidate* first, Candidate* 
   frames.summaries.push_back({frames.candidates.size(), log_best});
 }
 
+// Writes the `most` likeliest of a group's classes to `found`, and returns their end. Whenever it
+// has found twice as many, it raises the floor, so that few of a large group are ever written.
 template <class Real, class Format>
-void add_whole_frame(decode::WholeFrames& frames, Row<Real, Format> row, int64_t classes,
-                     double peak, double log_best) {
-  const size_t start = frames.gaps.size();
-  frames.gaps.resize(start + static_cast<size_t>(classes));
-  double* const gaps = &frames.gaps[start];
-  for (int64_t c = 0; c < classes; ++c) {
-    const Real score = row.at(c);
-    gaps[c] = score > mask_level ? score - peak : -INFINITY;
+Candidate* gather_group(Row<Real, Format> row, const decode::ClassGroups::Group& group,
+                        int64_t classes, size_t most, Real floor, Candidate* found) {
+  constexpr int64_t stretch = 128;
+  Candidate* last = found;
+  for (const auto& run : group) {
+    const int64_t end = std::min(run.last, classes);
+    for (int64_t first = run.first; first < end; first += stretch) {
+      last = gather(row, {first, std::min(first + stretch, end)}, floor, last);
+      if (static_cast<size_t>(last - found) / 2 <= most) continue;
+      last = keep_likeliest(found, last, most);
+      floor = std::nextafter(static_cast<Real>(last[-1].probability), Real{INFINITY});
+    }
   }
-  frames.log_bests.push_back(log_best);
+  return keep_likeliest(found, last, most);
+}
+
+// `workspace` has capacity for all classes.
+template <class Real, class Format>
+void add_options(const decode::Selection& selection, Row<Real, Format> row, Real peak,
+                 double log_best, Candidate* workspace) {
+  const decode::ClassGroups& groups = *selection.groups;
+  const int32_t blank = selection.frames.blank;
+  const auto floor = static_cast<Real>(peak - widest_threshold);
+  std::vector<decode::Option>& options = selection.options.options;
+  for (const decode::ClassGroups::Group& group : groups.groups) {
+    Candidate* last =
+        gather_group(row, group, selection.batch.classes, groups.most, floor, workspace);
+    last = std::remove_if(workspace, last, [&](Candidate found) { return found.label == blank; });
+    const auto count = static_cast<uint32_t>(last - workspace);
+    options.resize(options.size() + count);
+    decode::Option* const added = options.data() + options.size() - count;
+    for (uint32_t i = 0; i < count; ++i) {
+      const auto [score, label] = workspace[i];
+      added[i] = {score - peak, label, groups.are_alike ? count - i : 1};
+    }
+  }
+  const double blank_score = row.at(blank);
+  const double blank_gap = blank_score > mask_level ? blank_score - peak : -INFINITY;
+  selection.options.summaries.push_back({options.size(), log_best, blank_gap});
 }
 
 template <class Real>
@@ -85,10 +123,10 @@ void select_in(const decode::Selection& selection) {
           throw bad_frame(selection.utterance.index, t, has_nan(row, scores.classes));
         }
         const double log_best = scores.are_logits ? -std::log(total) : peak;
-        if (selection.is_whole) {
-          add_whole_frame(selection.frames.waiting, row, scores.classes, peak, log_best);
+        if (selection.groups) {
+          add_options(selection, row, peak, log_best, found.get());
         } else {
-          Candidate* const last = gather(row, scores.classes, peak - threshold, found.get());
+          Candidate* const last = gather(row, {0, scores.classes}, peak - threshold, found.get());
           add_frame(selection, found.get(), last, peak, log_best);
         }
       }

@@ -39,9 +39,9 @@ std::vector<NodeId> PrefixTree::collect(size_t most_detours) {
     deficits = least_deficits(limit);
   }
 
-  PrefixTree kept;
-  kept.nodes_.reserve(nodes_.size());
+  PrefixTree kept(nodes_.size());
   kept[root].slot = nodes_[root].slot;
+  kept[root].last_frame = nodes_[root].last_frame;
   std::vector<NodeId> new_ids(nodes_.size(), none);
   new_ids[root] = root;
   for (size_t id = 1; id < nodes_.size(); ++id) {
@@ -57,15 +57,17 @@ std::vector<NodeId> PrefixTree::collect(size_t most_detours) {
     } else {
       new_ids[id] = parent;
     }
-    kept[new_ids[id]].slot = node.slot;
+    Node& copy = kept[new_ids[id]];
+    copy.slot = node.slot;
+    copy.last_frame = std::max(copy.last_frame, node.last_frame);
   }
   *this = std::move(kept);
   return new_ids;
 }
 
-// A route is known by its end and the junctions at which it takes the detour. Leaving out its
-// earliest detour gives a route that is no worse. So all routes are found in order, by adding one
-// earlier detour to each that has been found (Eppstein, 1998).
+// The k shortest paths, as in Eppstein (1998). A route is defined by its end and by the junctions
+// at which it takes the detour. Leaving out its earliest detour gives a route that is no worse. So
+// all routes are found in order of score, by adding one earlier detour to each that has been found.
 std::vector<Route> PrefixTree::best_routes(const std::vector<End>& ends, size_t count,
                                            Poller& poller) const {
   struct Choice {
@@ -96,8 +98,7 @@ std::vector<Route> PrefixTree::best_routes(const std::vector<End>& ends, size_t 
       poller.count(20);
       next = node.parent;
       if (!node.is_junction()) {
-        route.labels.push_back(node.label);
-        route.frames.push_back(node.frame);
+        add_to_route(route, id);
       } else if (!turns.empty() && turns.back() == id) {
         turns.pop_back();
         next = detours_[node.frame].node;

@@ -1,8 +1,9 @@
 // The sequences of labels that a search has had in its beam, as a tree.
 //
-// A junction is a node without a label. It says that whatever follows its parent may also follow
-// another sequence, its detour, for a known deficit in score. So the tree holds many more
-// hypotheses than the beam.
+// When the search recombines two prefixes, the better one gets a junction: a node without a label,
+// which remembers the worse prefix as its detour. Whatever follows the junction may also follow the
+// detour, with a score that is lower by a known deficit. So the tree is a lattice, and holds many
+// more hypotheses than the beam.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +12,6 @@
 #include <vector>
 
 #include "../common/interruption.h"
-#include "room.h"
 
 namespace ctc_op::decode {
 
@@ -24,7 +24,8 @@ struct Node {
   NodeId parent;   // `none` for the root
   int32_t label;   // `no_label` for the root and for a junction
   uint32_t frame;  // at which it first entered the beam; for a junction, the index of its detour
-  uint32_t slot = none;  // where it is in the beam now
+  uint32_t slot = none;     // where it is in the beam now
+  uint32_t last_frame = 0;  // at which it was last in the beam, if it is not there now
   NodeId first_child = none, next_sibling = none;
 
   bool is_junction() const { return label == no_label && parent != none; }
@@ -35,10 +36,16 @@ struct Detour {
   double deficit, ctc_deficit;  // of the score, which is not negative, and of its CTC term
 };
 
+// When the search came upon a label of a route.
+struct LabelFrames {
+  uint32_t first;  // the first frame at which the prefix that ends with the label was in the beam
+  uint32_t last;   // the last frame at which the prefix before the label was in the beam
+};
+
 // One way through the tree.
 struct Route {
   std::vector<int64_t> labels;
-  std::vector<uint32_t> frames;  // at which each label first entered the beam
+  std::vector<LabelFrames> frames;  // of each label
   double ctc_score;
 };
 
@@ -52,7 +59,7 @@ class PrefixTree {
     double score, ctc_score;
   };
 
-  PrefixTree() : nodes_{{none, no_label, 0}} { nodes_.reserve(4 * first_prefixes); }
+  explicit PrefixTree(size_t capacity) : nodes_{{none, no_label, 0}} { nodes_.reserve(capacity); }
 
   size_t size() const { return nodes_.size(); }
   Node& operator[](NodeId id) { return nodes_[id]; }
@@ -66,13 +73,20 @@ class PrefixTree {
   NodeId add(NodeId parent, int32_t label, uint32_t frame) {
     const auto id = static_cast<NodeId>(nodes_.size());
     if (id == none) throw std::bad_alloc();
-    nodes_.push_back({parent, label, frame, none, none, nodes_[parent].first_child});
+    nodes_.push_back({parent, label, frame, none, 0, none, nodes_[parent].first_child});
     return nodes_[parent].first_child = id;
   }
 
   NodeId add_junction(NodeId parent, const Detour& detour) {
     detours_.push_back(detour);
     return add(parent, no_label, static_cast<uint32_t>(detours_.size() - 1));
+  }
+
+  // Appends a node's label to the route.
+  void add_to_route(Route& route, NodeId id) const {
+    const Node &node = nodes_[id], &parent = nodes_[node.parent];
+    route.labels.push_back(node.label);
+    route.frames.push_back({node.frame, parent.slot == none ? parent.last_frame : UINT32_MAX});
   }
 
   // Frees all but what leads to the beam, and all but the `most_detours` detours of least deficit.

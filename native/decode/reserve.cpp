@@ -1,15 +1,16 @@
 // What keeps the whole beam from running into a dead end.
 //
 // Under a constraint, the likeliest classes may be forbidden. So a frame's candidates are chosen
-// only when the search comes to it, and count from the likeliest class that is allowed.
+// only when the search comes to it, and the threshold counts from the likeliest class that the best
+// prefix may take.
 //
-// The prefixes with the most mass may also never become an allowed text, or owe their mass to a
-// loan: the part of a hotword's bonus that is paid before the hotword is complete. So some prefixes
-// are reserved, which means that they stay in the beam however far below the floor they are. They
-// are chosen by their masses without loans, and are of two kinds:
+// The prefixes with the most mass may also never become an allowed text, or owe their mass to the
+// partial bonus of a hotword that they will not finish. So some prefixes are reserved, which means
+// that they stay in the beam however far below the floor they are. They are chosen by their masses
+// without partial bonuses, and are of two kinds:
 //
-// - A leader is the best prefix at its distance from a text that may end (see term.h).
-// - While loans are large, the runners-up are the best prefixes, up to half a beam of them.
+// - A leader is the best prefix at its distance from a text that may end (see terms/term.h).
+// - While a partial bonus is large, the runners-up are the best prefixes, up to half the beam.
 #include <functional>
 
 #include "search.h"
@@ -17,67 +18,84 @@
 namespace ctc_op::decode {
 namespace {
 
-constexpr double large_loan = 7;  // as a factor of a mass: about two nats
+constexpr double large_partial_bonus = 7;  // as a factor of a mass: about two nats
 
 }  // namespace
 
-// Adds the next waiting frame to those that have their candidates.
+// Chooses the candidates of the next frame from its options.
 void Search::choose_candidates(Poller& poller) {
-  const int32_t classes = frames_.classes;
-  const double* const gaps = frames_.waiting.next_gaps(classes);
-  const auto reserved = static_cast<int64_t>(decoder_.pattern ? leaders_.size() : 0);
-  poller.count(classes * (5 + 20 * reserved));
+  const Slice<Option> options = options_[frame_];
+  const double blank_gap = options_.summary(frame_).blank_gap;
+  const auto leaders = static_cast<int64_t>(decoder_.pattern ? leaders_.size() : 0);
+  poller.count(static_cast<int64_t>(options.size() + 1) * (5 + 20 * leaders));
 
   std::vector<Candidate>& candidates = frames_.candidates;
   const auto first = static_cast<ptrdiff_t>(candidates.size());
-  const auto add = [&](int32_t c) { candidates.push_back({gaps[c] ? std::exp(gaps[c]) : 1, c}); };
+  const auto add = [&](double gap, int32_t label) {
+    candidates.push_back({gap ? std::exp(gap) : 1, label});
+  };
   const double least =
-      std::max(best_allowed(gaps) - decoder_.options.class_threshold, -widest_threshold);
-  for (int32_t c = 0; c < classes; ++c) {
-    if (gaps[c] >= least) add(c);
+      std::max(best_allowed_gap(options, blank_gap) - pruning_.class_threshold, -widest_threshold);
+  for (const Option& option : options) {
+    if (option.gap >= least) add(option.gap, option.label);
   }
   // A reserved prefix must be able to wait, and under a pattern to get nearer to its end.
-  if (gaps[frames_.blank] < least && gaps[frames_.blank] >= -widest_threshold) add(frames_.blank);
+  if (blank_gap >= -widest_threshold) add(blank_gap, frames_.blank);
   for (size_t slot = 0; decoder_.pattern && slot < beam_.size(); ++slot) {
-    const int32_t c = beam_[slot].is_leader ? best_step_to_end(beam_[slot], gaps) : no_label;
-    if (c != no_label && gaps[c] < least) add(c);
+    const Option* step = beam_[slot].is_leader ? best_step_to_end(beam_[slot], options) : nullptr;
+    if (step && step->gap < least) add(step->gap, step->label);
   }
   std::sort(candidates.begin() + first, candidates.end(), is_likelier);
   const auto is_same = [](const Candidate& a, const Candidate& b) { return a.label == b.label; };
   candidates.erase(std::unique(candidates.begin() + first, candidates.end(), is_same),
                    candidates.end());
-  frames_.summaries.push_back({candidates.size(), frames_.waiting.pop()});
+  frames_.summaries.push_back({candidates.size(), options_.summary(frame_).log_best});
 }
 
-// The gap (see WholeFrames) of the likeliest class with which the best prefix can go on. If a class
-// costs more than the beam's threshold, the excess is taken off its gap.
-double Search::best_allowed(const double* gaps) {
-  if (beam_.empty()) return 0;
+// The gap of the likeliest class with which the best prefix can go on. If the terms charge more for
+// a class than the beam's threshold, the excess is taken off its gap.
+double Search::best_allowed_gap(Slice<Option> options, double blank_gap) {
+  if (beam_.empty() || blank_gap == 0) return 0;
   Prefix& prefix = beam_[0];
-  double best = gaps[frames_.blank];
-  if (prefix.on_label > prefix.on_blank) best = std::max(best, gaps[prefix.label]);
-  const auto consider = [&](int32_t c) {
-    if (gaps[c] <= best || prefix.mass_before(c) == 0) return;
-    const Extension next = extension_of(prefix, c);
-    if (next.factor == 0) return;
+  double best = blank_gap;
+  const Option* likeliest = options.first;
+  for (const Option& option : options) {
+    const bool is_repeat = option.label == prefix.label && prefix.on_label > prefix.on_blank;
+    if (is_repeat) best = std::max(best, option.gap);
+    if (option.gap > likeliest->gap) likeliest = &option;
+  }
+  // Returns false if the option turns out to be forbidden.
+  const auto consider = [&](const Option& option) {
+    if (option.gap <= best || prefix.mass_before(option.label) == 0) return true;
+    const Extension next = extension_of(prefix, option.label);
+    if (next.factor == 0) return false;
     const double change = static_cast<double>(next.steps) / steps_per_nat;
-    best = std::max(best, gaps[c] + std::min(change + decoder_.options.beam_threshold, 0.0));
+    best = std::max(best, option.gap + std::min(change + pruning_.beam_threshold, 0.0));
+    return true;
   };
   // The likeliest class is usually allowed, and then no other need be looked at.
-  if (best < 0) consider(static_cast<int32_t>(std::find(gaps, gaps + frames_.classes, 0) - gaps));
-  for (int32_t c = 0; c < frames_.classes && best < 0; ++c) consider(c);
+  if (options.size() > 0) consider(*likeliest);
+  for (const Option* option = options.first; option != options.last && best < 0;) {
+    option += consider(*option) ? 1 : option->alike;
+  }
   return best;
 }
 
-// The likeliest class that takes a prefix nearer to an allowed text, or `no_label`.
-int32_t Search::best_step_to_end(Prefix& prefix, const double* gaps) {
+// The likeliest option that takes a prefix nearer to an allowed text, or null.
+const Option* Search::best_step_to_end(Prefix& prefix, Slice<Option> options) {
   const uint32_t distance = scorer_.distance_to_end(prefix.state);
-  int32_t best = no_label;
-  for (int32_t c = 0; c < frames_.classes && distance > 0; ++c) {
-    const bool is_better = best == no_label ? gaps[c] >= -widest_threshold : gaps[c] > gaps[best];
-    if (!is_better || c == frames_.blank || prefix.mass_before(c) == 0) continue;
-    const Extension next = extension_of(prefix, c);
-    if (next.factor > 0 && scorer_.distance_to_end(next.state) < distance) best = c;
+  const Option* best = nullptr;
+  for (const Option* group = options.first; distance > 0 && group != options.last;
+       group += group->alike) {
+    // The constraint says the same of all of these, so only the likeliest is put to it.
+    const Option* likeliest = best;
+    for (const Option& option : Slice<Option>{group, group + group->alike}) {
+      const bool is_better = !likeliest || option.gap > likeliest->gap;
+      if (is_better && prefix.mass_before(option.label) > 0) likeliest = &option;
+    }
+    if (likeliest == best) continue;
+    const Extension next = extension_of(prefix, likeliest->label);
+    if (next.factor > 0 && scorer_.distance_to_end(next.state) < distance) best = likeliest;
   }
   return best;
 }
@@ -87,13 +105,13 @@ void Search::extend_reserved(Frame frame, size_t old_size) {
   const size_t size = beam_.size();
   for (size_t slot = 0; slot < old_size; ++slot) {
     if (!beam_[slot].is_reserved) continue;
-    double least = reserve_floor_ / loan_factor(beam_[slot]);
+    double least = reserve_floor_ / without_partial_bonus(beam_[slot]);
     // Under a constraint, any child of a leader may be the only prefix at its distance. Without
     // one there is a single leader, whose child can take its place only by having more mass.
     if (beam_[slot].is_leader) {
       least = decoder_.is_constrained() ? 0 : std::min(least, beam_[slot].next_mass());
     }
-    // `probabilities_` is all zeros here, and is borrowed to flag the extensions that exist.
+    // `probabilities_` is all zeros here, and serves as workspace to flag the children that exist.
     const auto flag_children = [&](double flag) {
       for (size_t i = old_size; i < size; ++i) {
         if (beam_[i].parent != beam_[slot].node) continue;
@@ -110,9 +128,10 @@ void Search::extend_reserved(Frame frame, size_t old_size) {
   }
 }
 
-double Search::loan_factor(const Prefix& prefix) {
+// The factor that takes the partial bonus out of a prefix's mass.
+double Search::without_partial_bonus(const Prefix& prefix) {
   if (!decoder_.hotwords) return 1;
-  return factor_of(whole_steps(-scorer_.loan(prefix.state) * steps_per_nat));
+  return factor_of(whole_steps(-scorer_.partial_bonus(prefix.state) * steps_per_nat));
 }
 
 void Search::choose_reserved() {
@@ -128,7 +147,7 @@ void Search::choose_reserved() {
     Leader& rival =
         found != leaders_.end() ? *found : leaders_.emplace_back(Leader{distance, 0, slot});
     if (prefix.next_mass() <= rival.mass) continue;
-    const double mass = prefix.next_mass() * loan_factor(prefix);
+    const double mass = prefix.next_mass() * without_partial_bonus(prefix);
     if (mass > rival.mass) rival = {distance, mass, slot};
   }
   double best = 0;
@@ -137,16 +156,17 @@ void Search::choose_reserved() {
     best = std::max(best, leader.mass);
   }
   reserve_floor_ = INFINITY;
-  if (best < floor_.best() / large_loan) reserve_runners_up(best);
+  if (best < floor_.best() / large_partial_bonus) reserve_runners_up(best);
 }
 
-// `best` is the largest mass without its loan.
+// `best` is the largest mass without a partial bonus.
 void Search::reserve_runners_up(double best) {
   masses_.clear();
-  for (const Prefix& prefix : beam_) masses_.push_back(prefix.next_mass() * loan_factor(prefix));
+  for (const Prefix& prefix : beam_)
+    masses_.push_back(prefix.next_mass() * without_partial_bonus(prefix));
   std::vector<double> sorted = masses_;
   const auto first_out =
-      sorted.begin() + static_cast<ptrdiff_t>(std::min(width_ / 2, sorted.size() - 1));
+      sorted.begin() + static_cast<ptrdiff_t>(std::min(pruning_.width / 2, sorted.size() - 1));
   std::nth_element(sorted.begin(), first_out, sorted.end(), std::greater<>());
   const double floor = std::max(*first_out, best * floor_.threshold());
   for (size_t slot = 0; slot < beam_.size(); ++slot) {

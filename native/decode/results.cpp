@@ -5,7 +5,7 @@
 
 namespace ctc_op::decode {
 
-// Only the labels that differ from those last shown are spelled.
+// Only the labels that have changed since the last call are spelled.
 std::string_view Search::text() {
   if (beam_.empty()) return {};
   std::vector<NodeId> unshown;
@@ -40,10 +40,7 @@ size_t Search::add_shared_labels(Route& route) {
   for (NodeId id = nodes.top(); id > shared_; id = tree_[id].parent) {
     if (!tree_[id].is_junction()) added.push_back(id);
   }
-  for (; !added.empty(); added.pop_back()) {
-    route.labels.push_back(tree_[added.back()].label);
-    route.frames.push_back(tree_[added.back()].frame);
-  }
+  for (; !added.empty(); added.pop_back()) tree_.add_to_route(route, added.back());
   shared_ = nodes.top();
   return agreed_frames;
 }
@@ -53,15 +50,15 @@ std::vector<Hypothesis> Search::finish(size_t count, Poller& poller) {
   const double log_scale = log_scale_ + std::log(scale_);
   for (const Prefix& prefix : beam_) {
     poller.count(100);
-    const double guide = static_cast<double>(prefix.guide) / steps_per_nat;
-    const double ctc_score = std::log(prefix.mass()) - guide + log_scale;
+    const double applied_score = static_cast<double>(prefix.applied_score) / steps_per_nat;
+    const double ctc_score = std::log(prefix.mass()) - applied_score + log_scale;
     const double score = ctc_score + scorer_.finish(prefix.state);
     if (score > forbidden) ends.push_back({prefix.node, score, ctc_score});
   }
-  // The labels are scored again, because a detour's deficit can be inexact: a pruned model may list
-  // "a b c" without "a b", and then it remembers "a" though recombination took it for forgotten.
+  // The labels are scored again, because a detour's deficit can be inexact. A pruned model may list
+  // "a b c" without "a b", so "a" can matter after "b" although the state hash left it out.
   std::vector<Hypothesis> hypotheses;
-  for (Route& route : tree_.best_routes(ends, std::min(count, width_), poller)) {
+  for (Route& route : tree_.best_routes(ends, std::min(count, pruning_.width), poller)) {
     Scorer scorer(decoder_);
     Scorer::State state = scorer.start();
     Text text;

@@ -10,7 +10,8 @@ constexpr size_t frames_between_recombinations = 8, least_garbage = 4096;
 
 }  // namespace
 
-// Made on loading. A function's static has a lock, which a fork could copy while it is held.
+// This is filled when the library is loaded. A function's static would have a lock, which a fork
+// could copy while it is held.
 const Search::Factors Search::factors_ = [] {
   Factors factors{};
   for (size_t i = 0; i < factors.size(); ++i) {
@@ -19,16 +20,18 @@ const Search::Factors Search::factors_ = [] {
   return factors;
 }();
 
-Search::Search(const Decoder& decoder, Frames& frames)
+Search::Search(const Decoder& decoder, Pruning pruning, Frames& frames, const OptionFrames& options)
     : decoder_(decoder),
+      pruning_(pruning),
       frames_(frames),
-      width_(static_cast<size_t>(decoder.options.beam_width)),
+      options_(options),
       has_reserve_(decoder.is_constrained() || decoder.hotwords),
-      scorer_(decoder),
+      scorer_(decoder, pruning.is_widened),
+      tree_(4 * initial_capacity),
       garbage_limit_(least_garbage),
-      floor_(width_, std::exp(-std::min(decoder.options.beam_threshold, widest_threshold))) {
-  beam_.reserve(first_prefixes);
-  ended_.reserve(first_prefixes);
+      floor_(pruning.width, std::exp(-std::min(pruning.beam_threshold, widest_threshold))) {
+  beam_.reserve(initial_capacity);
+  ended_.reserve(initial_capacity);
   Prefix& empty = beam_.emplace_back(scorer_.start());
   empty.on_blank = 1;
   empty.is_reserved = empty.is_leader = has_reserve_;
@@ -39,7 +42,7 @@ void Search::advance(Poller& poller) {
   if (failure_) std::rethrow_exception(failure_);
   if (frame_ == 0) beam_[0].label = frames_.blank;
   probabilities_.resize(static_cast<size_t>(frames_.classes));
-  for (; frame_ < frames_.taken(); ++frame_) {
+  for (const size_t end = std::max(frames_.size(), options_.size()); frame_ < end; ++frame_) {
     if (frame_ == frames_.size()) choose_candidates(poller);
     const Frame frame = frames_[frame_];
     poller.count(static_cast<int64_t>(10 * (beam_.size() + 1) * frame.size()));
@@ -54,7 +57,8 @@ void Search::advance(Poller& poller) {
 
 void Search::step(Frame frame) {
   log_scale_ += frames_.summaries[frame_].log_best;
-  if (frame.size() == 1 && frame.first->label == frames_.blank) return pass_blank();
+  const bool has_only_blank = frame.size() == 1 && frame.first->label == frames_.blank;
+  if (has_only_blank && frame.first->probability == 1) return pass_blank();
   const size_t old_size = beam_.size();
   continue_prefixes(frame);
   extend_prefixes(frame);
@@ -64,13 +68,14 @@ void Search::step(Frame frame) {
   }
   commit();
   if (frame_ >= next_recombination_) recombine();
-  if (ended_.size() > 4 * width_) forget_ended_words();
-  if (tree_.size() + scorer_.contexts() > garbage_limit_ && !beam_.empty()) collect_garbage();
+  if (ended_.size() > 4 * pruning_.width) forget_ended_words();
+  if (tree_.size() + scorer_.stored_size() > garbage_limit_ && !beam_.empty()) collect_garbage();
 }
 
-// A frame with no candidate but the blank changes no prefix's mass.
+// A frame whose only candidate is the blank, as its likeliest class, changes no prefix's mass.
 void Search::pass_blank() {
-  // Twins (see recombine) that outlasted a silence would keep the words before it from settling.
+  // Equivalent prefixes that stayed apart through a silence would keep its last words from
+  // settling.
   if (++blank_frames_ == frames_between_recombinations) recombine();
   if (blank_frames_ > 1) return;
   for (Prefix& prefix : beam_) {
@@ -114,7 +119,7 @@ void Search::extend_prefixes(Frame frame) {
       const double mass = beam_[slot].mass_before(label) * probability;
       if (mass >= floor_.value()) extend(slot, label, mass, floor_.value());
     }
-    if (beam_.size() > old_size + 2 * width_) narrow(old_size);
+    if (beam_.size() > old_size + 2 * pruning_.width) narrow(old_size);
   }
   if (floor_.is_crowded()) narrow(old_size);
 }
@@ -130,31 +135,32 @@ void Search::extend_prefixes(Frame frame) {
   mass *= next.factor;
   if (mass < least) return;
   if (mass >= floor_.value()) floor_.add(mass);
-  const int64_t guide = parent.guide + next.steps;
+  const int64_t applied_score = parent.applied_score + next.steps;
   Prefix& child = beam_.emplace_back(next.state);  // which may move the parent
   child.next_on_label = mass;
   child.factor = next.factor;
-  child.guide = guide;
+  child.applied_score = applied_score;
   child.node = node;
   child.parent = beam_[slot].node;
   child.label = label;
 }
 
-// Raises the floor to the least mass that fits in the beam. Of equal masses only the earlier stay,
-// so that ties cannot overfill it. The prefixes from `first` on are new in this frame, and if there
-// are more than two beams of them, those under the floor are erased at once.
+// Raises the floor from the histogram's estimate to exactly the least mass that fits in the beam.
+// Of equal masses only the earlier stay, so that ties cannot overfill it. The prefixes from `first`
+// on are new in this frame. If they are more than twice the beam's width, those under the floor are
+// erased at once, which bounds the memory.
 void Search::narrow(size_t first) {
   floor_.raise();
   const double ceiling = floor_.ceiling();
-  size_t room = width_;
+  size_t places = pruning_.width;
   masses_.clear();
   for (const Prefix& prefix : beam_) {
     const double mass = prefix.next_mass();
-    room -= mass >= std::max(ceiling, floor_.value());
+    places -= mass >= std::max(ceiling, floor_.value());
     if (mass >= floor_.value() && mass < ceiling) masses_.push_back(mass);
   }
-  if (masses_.size() > room) {
-    const auto last = masses_.begin() + static_cast<ptrdiff_t>(room - 1);
+  if (masses_.size() > places) {
+    const auto last = masses_.begin() + static_cast<ptrdiff_t>(places - 1);
     std::nth_element(masses_.begin(), last, masses_.end(), std::greater<>());
     floor_.raise_to(*last);
     auto ties = std::count(masses_.begin(), last + 1, *last);
@@ -165,7 +171,7 @@ void Search::narrow(size_t first) {
       prefix.next_on_label *= 1 - 1e-14;
     }
   }
-  if (beam_.size() <= first + 2 * width_) return;
+  if (beam_.size() <= first + 2 * pruning_.width) return;
   const auto is_under = [&](const Prefix& prefix) { return prefix.next_mass() < floor_.value(); };
   beam_.erase(std::remove_if(beam_.begin() + static_cast<ptrdiff_t>(first), beam_.end(), is_under),
               beam_.end());
@@ -203,39 +209,48 @@ void Search::commit() {
 
 // The last prefix moves into the slot. The caller must then set its node's `slot`.
 void Search::remove(size_t slot) {
-  if (beam_[slot].node != none) tree_[beam_[slot].node].slot = none;
+  if (beam_[slot].node != none) leave_beam(beam_[slot].node);
   beam_[slot] = beam_.back();
   beam_.pop_back();
 }
 
-// Two prefixes that differ only in words which the model has forgotten gain the same from any
-// further frames. Left alone, such twins would fill the beam of a long utterance. So the worse one
-// becomes a detour of the better, and is found again only if many hypotheses are asked for.
+// Returns the slot that the node had.
+uint32_t Search::leave_beam(NodeId node) {
+  tree_[node].last_frame = static_cast<uint32_t>(frame_);
+  return std::exchange(tree_[node].slot, none);
+}
+
+// Two prefixes are equivalent if they have the same last label and state hash, as when they differ
+// only in words beyond the model's context. They gain the same from any further frames, and left
+// alone they would fill the beam of a long utterance. So the worse one leaves the beam and becomes
+// a detour of the better (see prefix_tree.h), where it is found again for a list of the n best.
 void Search::recombine() {
   next_recombination_ = frame_ + frames_between_recombinations;
-  if (beam_.size() < 2 || decoder_.options.beam_threshold == INFINITY) return;
+  if (beam_.size() < 2 || pruning_.beam_threshold == INFINITY) return;
   const std::vector<bool> has_relative = find_relatives();
-  struct Twin {
-    uint64_t future;
+  struct Entry {
+    uint64_t hash;
     double mass;
     size_t slot;
   };
-  std::vector<Twin> twins;
-  twins.reserve(beam_.size());
+  std::vector<Entry> entries;
+  entries.reserve(beam_.size());
   for (size_t slot = 0; slot < beam_.size(); ++slot) {
     const Prefix& prefix = beam_[slot];
     const auto label = static_cast<uint32_t>(prefix.label);
     if (has_relative[slot]) continue;
-    twins.push_back({key_with_earlier(scorer_.future(prefix.state), label), prefix.mass(), slot});
+    entries.push_back(
+        {key_with_earlier(scorer_.state_hash(prefix.state), label), prefix.mass(), slot});
   }
-  std::sort(twins.begin(), twins.end(), [](const Twin& a, const Twin& b) {
-    if (a.future != b.future) return a.future < b.future;
+  std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
+    if (a.hash != b.hash) return a.hash < b.hash;
     return a.mass != b.mass ? a.mass > b.mass : a.slot < b.slot;
   });
-  for (size_t first = 0, i = 1; i < twins.size(); ++i) {
-    if (twins[i].future != twins[first].future) first = i;
-    Prefix& loser = beam_[twins[i].slot];
-    if (first != i && absorb(beam_[twins[first].slot], loser)) loser.on_blank = loser.on_label = 0;
+  for (size_t first = 0, i = 1; i < entries.size(); ++i) {
+    if (entries[i].hash != entries[first].hash) first = i;
+    Prefix& loser = beam_[entries[i].slot];
+    if (first != i && absorb(beam_[entries[first].slot], loser))
+      loser.on_blank = loser.on_label = 0;
   }
   for (size_t slot = beam_.size(); slot-- > 0;) {
     if (beam_[slot].mass() > 0) continue;
@@ -244,8 +259,8 @@ void Search::recombine() {
   }
 }
 
-// Which prefixes begin another one of the beam, or begin with one. Their paths can still meet, so
-// what becomes of one of them does not depend on its own mass alone.
+// Flags each prefix that has an ancestor or a descendant in the beam. Mass can still flow from the
+// ancestor to the descendant, so neither is equivalent to any other prefix.
 std::vector<bool> Search::find_relatives() {
   NodeId oldest = none;
   for (const Prefix& prefix : beam_) oldest = std::min(oldest, prefix.node);
@@ -260,8 +275,9 @@ std::vector<bool> Search::find_relatives() {
   return has_relative;
 }
 
-// Makes `loser` a detour of `winner`, if both parts of its mass are nearly the same share of the
-// winner's. The detour gets the smaller share, so that a CTC score is never too high.
+// Makes `loser` a detour of `winner`, and returns whether it did. That needs its blank and its
+// label paths to have nearly the same share of the winner's, since further frames scale the two
+// differently. The detour gets the smaller share, so that a CTC score is never too high.
 bool Search::absorb(Prefix& winner, const Prefix& loser) {
   const double overall = loser.mass() / winner.mass();
   double share = overall;
@@ -269,12 +285,13 @@ bool Search::absorb(Prefix& winner, const Prefix& loser) {
   if (winner.on_label > 0) share = std::min(share, loser.on_label / winner.on_label);
   if (!(share > 0.9 * overall)) return false;
   const double ctc_deficit =
-      static_cast<double>(loser.guide - winner.guide) / steps_per_nat - std::log(share);
+      static_cast<double>(loser.applied_score - winner.applied_score) / steps_per_nat -
+      std::log(share);
   const double deficit = ctc_deficit + winner.state.score - loser.state.score;
   if (deficit < 0) return false;
   winner.is_reserved |= loser.is_reserved;
   winner.is_leader |= loser.is_leader;
-  const uint32_t slot = std::exchange(tree_[winner.node].slot, none);
+  const uint32_t slot = leave_beam(winner.node);
   winner.node = tree_.add_junction(winner.node, {loser.node, deficit, ctc_deficit});
   tree_[winner.node].slot = slot;
   return true;
@@ -288,7 +305,7 @@ void Search::forget_ended_words() {
 void Search::collect_garbage() {
   // No more hypotheses can be asked for than the beam is wide. More detours than that are kept,
   // because those that lead only to prefixes which are dropped later will be of no use.
-  const std::vector<NodeId> new_ids = tree_.collect(4 * width_);
+  const std::vector<NodeId> new_ids = tree_.collect(4 * pruning_.width);
   std::vector<Scorer::State*> states;
   for (Prefix& prefix : beam_) {
     prefix.node = new_ids[prefix.node];
@@ -299,7 +316,7 @@ void Search::collect_garbage() {
   forget_ended_words();
   scorer_.keep_only(states);
   shown_.clear();
-  garbage_limit_ = 2 * (tree_.size() + scorer_.contexts()) + least_garbage;
+  garbage_limit_ = 2 * (tree_.size() + scorer_.stored_size()) + least_garbage;
 }
 
 }  // namespace ctc_op::decode

@@ -1,8 +1,10 @@
 // Prefix beam search (Graves and Jaitly, 2014; Hannun et al., 2014) through one utterance.
 //
-// A prefix is a sequence of labels. Its mass is the sum over its paths so far, times exp(guide),
-// where the guide follows the Scorer's outlook. Masses are plain numbers, rescaled each frame, so
-// the search calls neither exp nor log. The guide only steers: it is divided out again at the end.
+// A prefix is a sequence of labels. Prefixes are compared by their mass: the sum of the
+// probabilities of their paths so far, times exp(applied score). The applied score is the Scorer's
+// score with its look-ahead, rounded to a whole number of steps so that its exponential can be
+// looked up. Masses are plain numbers, rescaled each frame, so the search calls neither exp nor
+// log. At the end the applied score is divided out again, and the exact score takes its place.
 //
 // search.cpp takes the beam through a frame, reserve.cpp keeps a constraint or a hotword from
 // leading all of it into a dead end, and results.cpp reads it.
@@ -13,7 +15,7 @@
 #include "floor.h"
 #include "frames.h"
 #include "prefix_tree.h"
-#include "scorer.h"
+#include "terms/scorer.h"
 
 namespace ctc_op::decode {
 
@@ -23,10 +25,23 @@ struct Hypothesis {
   double score;
 };
 
+// How much a search keeps. The first three are the decoder's options, unless it is widened.
+struct Pruning {
+  size_t width;
+  double beam_threshold, class_threshold;
+  bool is_widened;  // see widening.h
+
+  static Pruning of(const ctc_op_decoder_options& options) {
+    const auto width = static_cast<size_t>(options.beam_width);
+    return {width, options.beam_threshold, options.class_threshold, false};
+  }
+};
+
 class Search {
  public:
-  // `frames` may grow between calls.
-  Search(const Decoder& decoder, Frames& frames);
+  // It searches `frames`, which may grow between calls. Under a constraint it is `options` that
+  // grows, and the search adds each frame to `frames` as it chooses the frame's candidates.
+  Search(const Decoder& decoder, Pruning pruning, Frames& frames, const OptionFrames& options);
 
   // Searches the frames that are new. If it is interrupted, a later call goes on from there.
   // Any other error leaves a frame half done, so every later call throws it again.
@@ -47,28 +62,27 @@ class Search {
   std::vector<Hypothesis> finish(size_t count, Poller& poller);
 
  private:
-  // A guide is a whole number of steps, so its exponential can be looked up. One label moves it by
-  // at most 200 nats, which keeps the masses within a double's range. If the outlook has moved
-  // further, the guide catches up over the next labels.
+  // One label moves the applied score by at most 200 nats, which keeps the masses within a double's
+  // range. If the true score has moved further, the applied one catches up over the next labels.
   static constexpr double steps_per_nat = 8;
   static constexpr int64_t most_steps = 1600;
 
   // A prefix's state after one more label.
   struct Extension {
     Scorer::State state;
-    int64_t steps;  // of the guide
+    int64_t steps;  // by which the applied score changes
     double factor;  // of the mass; 0 if the label is forbidden there
   };
 
   struct Prefix {
     double on_blank = 0, on_label = 0;  // the mass of the paths that end in a blank, and the rest
     double next_on_blank = 0, next_on_label = 0;
-    double factor = 1;  // exp(guide - the parent's guide)
-    int64_t guide = 0;  // in steps
+    double factor = 1;          // exp(its applied score - its parent's)
+    int64_t applied_score = 0;  // in steps
     NodeId node = PrefixTree::root, parent = none;
     int32_t label = 0;       // the last; the blank if there is none
     uint32_t label_end = 0;  // the frame at which most of its paths left that label
-    uint32_t ended = none;   // where `ended_` has its state after the end of its word
+    uint32_t ended = none;   // an index into `ended_`, once that state has been needed
     bool is_reserved = false, is_leader = false;  // see reserve.cpp
     Scorer::State state;
 
@@ -80,7 +94,7 @@ class Search {
     double mass_before(int32_t next) const { return next == label ? on_blank : mass(); }
   };
 
-  // A node of the text that was last shown.
+  // A node of the prefix whose text was last asked for, and where the text ended after it.
   struct Shown {
     NodeId node;
     Text::Place end;
@@ -104,6 +118,7 @@ class Search {
   void narrow(size_t first);
   void commit();
   void remove(size_t slot);
+  uint32_t leave_beam(NodeId node);
   void recombine();
   std::vector<bool> find_relatives();
   bool absorb(Prefix& winner, const Prefix& loser);
@@ -111,20 +126,23 @@ class Search {
   void collect_garbage();
 
   void choose_candidates(Poller& poller);
-  double best_allowed(const double* gaps);
-  int32_t best_step_to_end(Prefix& prefix, const double* gaps);
+  double best_allowed_gap(Slice<Option> options, double blank_gap);
+  const Option* best_step_to_end(Prefix& prefix, Slice<Option> options);
   void extend_reserved(Frame frame, size_t old_size);
-  double loan_factor(const Prefix& prefix);
+  double without_partial_bonus(const Prefix& prefix);
   void choose_reserved();
   void reserve_runners_up(double best);
 
   const Decoder& decoder_;
+  const Pruning pruning_;
   Frames& frames_;
-  const size_t width_;
+  const OptionFrames& options_;
   const bool has_reserve_;
   Scorer scorer_;
   PrefixTree tree_;
   std::vector<Prefix> beam_;  // the best is first; empty once the constraints allow nothing
+  // The states of some prefixes after the end of their open word. Every label that begins a word
+  // needs that state, so the word is scored once for all of them.
   std::vector<Scorer::State> ended_;
 
   size_t frame_ = 0;                  // the next
@@ -139,11 +157,11 @@ class Search {
   std::vector<double> masses_;
   struct Leader {
     uint32_t distance;
-    double mass;  // without its loan
+    double mass;  // without any partial bonus
     size_t slot;
   };
   std::vector<Leader> leaders_;
-  double reserve_floor_ = 0;  // the least mass, without its loan, of a reserved runner-up
+  double reserve_floor_ = 0;  // the least such mass of a reserved runner-up
 
   Text text_;
   std::vector<Shown> shown_;
@@ -159,9 +177,9 @@ inline Search::Extension Search::extension_of(Prefix& parent, int32_t label) {
   Extension next;
   next.state = piece.begins_word ? ended_[parent.ended] : parent.state;
   scorer_.append(next.state, piece);
-  const double outlook = scorer_.outlook(next.state);
-  next.steps = whole_steps(outlook * steps_per_nat - static_cast<double>(parent.guide));
-  next.factor = outlook == forbidden ? 0 : factor_of(next.steps);
+  const double score = scorer_.score_with_look_ahead(next.state);
+  next.steps = whole_steps(score * steps_per_nat - static_cast<double>(parent.applied_score));
+  next.factor = score == forbidden ? 0 : factor_of(next.steps);
   return next;
 }
 

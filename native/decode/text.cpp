@@ -2,49 +2,56 @@
 
 namespace ctc_op::decode {
 
-std::vector<std::string_view> split(const ctc_op_strings& strings) {
-  std::vector<std::string_view> texts;
-  const char* start = strings.bytes;
-  for (size_t i = 0; i < strings.count; ++i) {
-    start += texts.emplace_back(start, static_cast<size_t>(strings.sizes[i])).size();
-  }
-  return texts;
-}
-
-Pieces::Pieces(const ctc_op_decoder_options& given)
-    : size_(given.pieces.count + 1), pieces_(size_), plain_(size_) {
-  std::vector<std::string_view> texts = split(given.pieces);
-  texts.emplace_back();
-  size_t total = 0;
-  for (const std::string_view text : texts) total += text.size();
-  // The pieces point into these, so they must never move.
-  bytes_.reserve(2 * total);
-  is_mark_.reserve(2 * total);
-  const uint8_t* kinds = given.byte_kinds;
-  for (size_t c = 0; c < size_; kinds += texts[c++].size()) {
-    plain_[c] = store(texts[c], kinds, false);
-    Piece& piece = pieces_[c] = store(texts[c], kinds, true);
-    piece.plain = &plain_[c];
-    piece.label = static_cast<uint32_t>(c);
-    piece.begins_word = c < given.pieces.count && given.begins_word[c];
-  }
-}
-
-Piece Pieces::store(std::string_view text, const uint8_t* kinds, bool keeps_optional_marks) {
+Piece piece_of_character(std::string_view character, uint8_t flags, const Characters& characters) {
+  static constexpr uint8_t all_punctuation[longest_character] = {1, 1, 1, 1};
   Piece piece;
-  const size_t start = bytes_.size();
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (kinds[i] == CTC_OP_OPTIONAL_MARK && !keeps_optional_marks) continue;
-    const bool is_mark = kinds[i] == CTC_OP_PUNCTUATION;
-    bytes_.push_back(text[i]);
-    is_mark_.push_back(is_mark);
-    piece.letters += !is_mark && (text[i] & 0xc0) != 0x80;
-    piece.has_marks |= is_mark;
-    piece.is_all_marks &= is_mark;
+  if (flags & CTC_OP_PUNCTUATION) {
+    piece.written = piece.in_model = piece.in_hotwords = {character, all_punctuation};
+    return piece;
   }
-  piece.text = {bytes_.data() + start, bytes_.size() - start};
-  piece.is_mark = is_mark_.data() + start;
+  piece.written = {character};
+  piece.in_model = {characters.in_model_case(character)};
+  piece.in_hotwords = {flags & CTC_OP_OPTIONAL_DIACRITIC ? "" : character};
+  piece.letters = 1;
   return piece;
+}
+
+Pieces::Pieces(const ctc_op_decoder_options& given, const Characters& characters)
+    : last_(given.pieces.count), pieces_(last_ + 1) {
+  const std::vector<std::string_view> texts = split(given.pieces);
+  for (size_t c = 0; c <= last_; ++c) pieces_[c].label = static_cast<uint32_t>(c);
+  for (size_t c = 0; c < last_; ++c) {
+    Piece& piece = pieces_[c];
+    piece.begins_word = given.piece_flags[c] & CTC_OP_BEGINS_WORD;
+    piece.ends_word = given.piece_flags[c] & CTC_OP_ENDS_WORD;
+    piece.is_special = given.piece_flags[c] & CTC_OP_SPECIAL;
+    for (const auto form : {&Piece::written, &Piece::in_model, &Piece::in_hotwords}) {
+      piece.*form = store(texts[c], characters, form);
+    }
+    if (piece.is_special) continue;
+    for_each_character(texts[c], [&](std::string_view character) {
+      const uint8_t flags = characters.flags(character);
+      piece.letters += !(flags & CTC_OP_PUNCTUATION);
+      all_flags_ |= flags;
+      has_partial_characters_ |= !is_whole(character);
+    });
+  }
+}
+
+// Joins one form of each of the text's characters.
+Form Pieces::store(std::string_view text, const Characters& characters, Form Piece::* form) {
+  std::string bytes, is_punctuation;
+  for_each_character(text, [&](std::string_view character) {
+    const Form own = piece_of_character(character, characters.flags(character), characters).*form;
+    bytes += own.text;
+    is_punctuation.append(own.text.size(), own.is_punctuation != nullptr);
+  });
+  Form stored{storage_.emplace_back(std::move(bytes))};
+  if (is_punctuation.find(true) != is_punctuation.npos) {
+    const std::string& kept = storage_.emplace_back(std::move(is_punctuation));
+    stored.is_punctuation = reinterpret_cast<const uint8_t*>(kept.data());
+  }
+  return stored;
 }
 
 }  // namespace ctc_op::decode

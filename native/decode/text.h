@@ -2,50 +2,63 @@
 #pragma once
 
 #include <algorithm>
-#include <string>
-#include <string_view>
+#include <deque>
 #include <utility>
-#include <vector>
 
-#include "../include/private/decode.h"
+#include "characters.h"
 
 namespace ctc_op::decode {
 
-// What a class adds to a text.
-struct Piece {
+// Some text, in the form in which one list of words spells it.
+struct Form {
   std::string_view text;
-  const uint8_t* is_mark = nullptr;  // for each byte: whether it belongs to a punctuation mark
-  const Piece* plain = nullptr;      // the same without the marks that writers may leave out
-  uint32_t label = 0;
-  uint32_t letters = 0;  // the characters that start in it, other than marks
-  bool begins_word = false, has_marks = false, is_all_marks = true;
+  const uint8_t* is_punctuation = nullptr;  // for each byte; null if the text has no punctuation
 };
+
+// What a class adds to a text. Segmentation also makes one for each single character.
+struct Piece {
+  Form written;      // as the text has it, and so the lexicon and the pattern
+  Form in_model;     // in the letter case of the index of the language model's words
+  Form in_hotwords;  // without optional diacritics
+  uint32_t label = 0;
+  uint32_t letters = 0;  // its characters, other than punctuation
+  bool begins_word = false, ends_word = false;
+  bool is_special = false;  // a token such as <unk>, which is no part of any word
+};
+
+// The piece of one character that has these flags. It points into its arguments.
+Piece piece_of_character(std::string_view character, uint8_t flags, const Characters& characters);
 
 // The piece of each class of a vocabulary.
 class Pieces {
  public:
-  explicit Pieces(const ctc_op_decoder_options& given);
+  Pieces(const ctc_op_decoder_options& given, const Characters& characters);
   Pieces(const Pieces&) = delete;
   Pieces& operator=(const Pieces&) = delete;
 
-  // A class past the vocabulary has an empty one, which is the last.
+  // All classes past the vocabulary share an empty one, which is the last.
   const Piece& operator[](int32_t label) const {
-    return pieces_[std::min(static_cast<size_t>(label), size_ - 1)];
+    return pieces_[std::min(static_cast<size_t>(label), last_)];
   }
-  size_t size() const { return size_; }
+  size_t size() const { return last_ + 1; }
+
+  // Whether some piece is not made of whole characters.
+  bool has_partial_characters() const { return has_partial_characters_; }
+
+  // Whether some character of an ordinary piece has this ctc_op_character_flag.
+  bool has_any(uint8_t flag) const { return all_flags_ & flag; }
 
  private:
-  Piece store(std::string_view text, const uint8_t* kinds, bool keeps_optional_marks);
+  Form store(std::string_view text, const Characters& characters, Form Piece::* form);
 
-  const size_t size_;
-  std::vector<char> bytes_;
-  std::vector<uint8_t> is_mark_;
-  std::vector<Piece> pieces_, plain_;
+  const size_t last_;
+  std::vector<Piece> pieces_;
+  std::deque<std::string> storage_;  // what the forms point to; a deque never moves its elements
+  bool has_partial_characters_ = false;
+  uint8_t all_flags_ = 0;
 };
 
-std::vector<std::string_view> split(const ctc_op_strings& strings);
-
-// A text that grows label by label, with one space between words.
+// A text that grows label by label, with one space wherever the pieces have a word boundary.
 class Text {
  public:
   // A place to go back to.
@@ -54,13 +67,13 @@ class Text {
     bool is_in_word;
   };
 
-  // Returns whether the piece's text is the start of a word.
-  bool append(const Piece& piece) {
+  void append(const Piece& piece) {
     if (piece.begins_word) is_in_word_ = false;
-    if (piece.text.empty()) return false;
-    if (!is_in_word_ && !bytes_.empty()) bytes_ += ' ';
-    bytes_ += piece.text;
-    return !std::exchange(is_in_word_, true);
+    if (!piece.written.text.empty()) {
+      if (!std::exchange(is_in_word_, true) && !bytes_.empty()) bytes_ += ' ';
+      bytes_ += piece.written.text;
+    }
+    if (piece.ends_word) is_in_word_ = false;
   }
 
   Place end() const { return {bytes_.size(), is_in_word_}; }

@@ -8,7 +8,8 @@ namespace ctc_op::decode {
 Trie::Trie(std::vector<Entry> entries, Poller& poller) : bytes_{0} {
   std::sort(entries.begin(), entries.end(), [&](const Entry& a, const Entry& b) {
     poller.count(20);
-    return a.text < b.text;
+    if (const int order = a.text.compare(b.text)) return order < 0;
+    return a.weight != b.weight ? a.weight > b.weight : a.id < b.id;
   });
   // Each node of a level stands for the run of entries that start with its text.
   struct Run {
@@ -38,6 +39,16 @@ Trie::Trie(std::vector<Entry> entries, Poller& poller) : bytes_{0} {
   nodes_.push_back({static_cast<Node>(bytes_.size()), no_word, 0});
   nodes_.shrink_to_fit();
   bytes_.resize(bytes_.size() + 8);
+
+  bytes_to_word_.resize(size());
+  for (Node node = size(); node-- > 0;) {
+    poller.count(5);
+    uint32_t fewest = is_word(node) ? 0 : 255;
+    for (Node below = first_child(node); below < end_of_children(node); ++below) {
+      fewest = std::min(fewest, bytes_to_word(below) + 1);
+    }
+    bytes_to_word_[node] = static_cast<uint8_t>(fewest);
+  }
 }
 
 }  // namespace ctc_op::decode

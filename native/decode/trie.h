@@ -23,7 +23,7 @@ class Trie {
     float weight = 0;
   };
 
-  // Entries with the same text must have the same id.
+  // Of entries with the same text, the one with the highest weight counts.
   Trie(std::vector<Entry> entries, Poller& poller);
 
   Node size() const { return static_cast<Node>(nodes_.size() - 1); }
@@ -38,7 +38,11 @@ class Trie {
   // The highest weight of the entries that start with the node's text.
   float best_weight(Node node) const { return nodes_[node].best_weight; }
 
-  // Compares eight children at once. Of the bytes that are flagged, the lowest is a true match.
+  // The fewest further bytes that make the node's text an entry, up to 255.
+  uint32_t bytes_to_word(Node node) const { return node == nowhere ? 255 : bytes_to_word_[node]; }
+
+  // Compares eight children at once, by the usual trick that finds a zero byte in a word. It can
+  // flag bytes wrongly, but only above a true match, so the lowest flag is right.
   Node child(Node node, char next) const {
     constexpr uint64_t ones = 0x0101010101010101;
     const Node end = end_of_children(node);
@@ -68,6 +72,7 @@ class Trie {
 
   std::vector<Links> nodes_;  // and one more, which ends the last one's children
   std::vector<char> bytes_;   // the last of each node's text, and padding
+  std::vector<uint8_t> bytes_to_word_;
 };
 
 }  // namespace ctc_op::decode

@@ -1,4 +1,4 @@
-// A model's words by their spelling. It needs no vocabulary, so all decoders of a model share one.
+// A language model's words by their spelling, so that a word can be followed while it is written.
 #pragma once
 
 #include "../lm/model.h"
@@ -8,15 +8,17 @@ namespace ctc_op::decode {
 
 using lm::ln_10, lm::Model, lm::unknown_word;
 
-// Each word's weight is its log10 probability as a unigram.
-inline Trie index_of_words(const Model& model, Poller& poller) {
+// `spellings` has a line for each of the model's words, to stand for it in the index. If it is
+// empty, the words stand for themselves. Each word's weight is its log10 probability as a unigram.
+inline Trie index_of_words(const Model& model, std::string_view spellings, Poller& poller) {
+  const bool is_respelled = !spellings.empty();
   std::vector<Trie::Entry> entries;
-  const WordId start = model.start_mark(), end = model.end_mark();
   for (WordId id = 0; id < model.words.size(); ++id) {
     poller.count(100);
-    const std::string_view word = model.words[id];
-    if (model.words.find(word) != id || id == unknown_word || id == start || id == end) continue;
-    entries.push_back({word, id, model.unigrams[id].probability});
+    const std::string_view line = spellings.substr(0, spellings.find('\n'));
+    spellings.remove_prefix(std::min(line.size() + 1, spellings.size()));
+    if (!model.is_ordinary_word(id)) continue;
+    entries.push_back({is_respelled ? line : model.words[id], id, model.unigrams[id].probability});
   }
   return Trie(std::move(entries), poller);
 }

@@ -8,14 +8,14 @@ namespace {
 using std::to_string;
 
 constexpr size_t magic_bytes = 88, magic_text_bytes = 56;
-constexpr std::string_view version_mark = "format version ";
+constexpr std::string_view version_label = "format version ";
 constexpr uint32_t probing_type = 0, rest_cost_type = 1, last_type = 5;
 
 void check_magic(const std::byte* magic) {
   const std::string_view text(reinterpret_cast<const char*>(magic), magic_text_bytes);
-  const size_t mark = text.find(version_mark);
-  if (mark == text.npos) throw BadModel{"the header is corrupt, or KenLM did not finish the file"};
-  if (text.substr(mark + version_mark.size(), 2) != "5\n") {
+  const size_t start = text.find(version_label);
+  if (start == text.npos) throw BadModel{"the header is corrupt, or KenLM did not finish the file"};
+  if (text.substr(start + version_label.size(), 2) != "5\n") {
     throw BadModel{"the header's format version is not 5, the one that can be read"};
   }
   if (read_unaligned<float>(magic + 60) != 1 || read_unaligned<uint64_t>(magic + 80) != 1) {
@@ -101,11 +101,11 @@ uint64_t check_start_of_binary(const std::byte* bytes, size_t size, uint64_t mos
     const double least_bytes = header.type == probing_type ? 12 : 0.25;
     check_counts_fit(header.counts, [&](size_t) { return least_bytes; }, most_bytes);
     // Nothing states the words' size, so they are allowed far more than any real ones take.
-    const uint64_t room_for_words = 256 * find_body(header, parts)->most_words + (1 << 20);
-    if (size - parts.taken() > room_for_words) {
+    const uint64_t most_word_bytes = 256 * find_body(header, parts)->most_words + (1 << 20);
+    if (size - parts.taken() > most_word_bytes) {
       throw BadModel{"it goes on far past its list of words: it is corrupt"};
     }
-    return parts.taken() + room_for_words + 1;
+    return parts.taken() + most_word_bytes + 1;
   } catch (const Truncated& part) {
     if (part.needed_size <= most_bytes) return part.needed_size;
     throw BadModel{"the file is too small for its counts: it is truncated, or they are wrong"};

@@ -13,11 +13,11 @@
 
 namespace ctc_op::lm {
 
-// From a whole file. If the model is_mapped(), it points into `bytes`, which must outlive it.
+// From a whole file. If the model points_into_file(), `bytes` must outlive it.
 Model read_binary(const std::byte* bytes, size_t size, Poller& poller);
 
-// For a file that is being decompressed, and cannot grow past `most_bytes`. Checks its first `size`
-// bytes, and returns the larger size at which to ask again, unless the file ends first.
+// For a file that is being read into memory, and cannot grow past `most_bytes`. Checks its first
+// `size` bytes, and returns the larger size at which to ask again, unless the file ends first.
 uint64_t check_start_of_binary(const std::byte* bytes, size_t size, uint64_t most_bytes);
 
 // The rest is for the readers of the bodies.

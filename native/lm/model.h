@@ -23,7 +23,7 @@ struct PastWord {
 
 struct Prediction {
   double log_probability;  // natural
-  uint64_t history;        // the key of the longest end of the new context that the model lists
+  uint64_t history;        // the key of the longest suffix of the new context that the model lists
 };
 
 inline std::string ngrams_of(size_t order) { return std::to_string(order) + "-grams"; }
@@ -32,7 +32,8 @@ inline BadModel corrupt_table(size_t order) {
   return {"the table of " + ngrams_of(order) + " is corrupt"};
 }
 
-// A mapped file is not read beforehand, so its numbers are checked as they are used.
+// The tables of a probing binary are not checked beforehand, so its numbers are checked as they are
+// used.
 inline Weights checked(Weights stored, size_t order) {
   if (!(stored.probability < INFINITY && stored.backoff < INFINITY)) throw corrupt_table(order);
   return stored;
@@ -48,10 +49,10 @@ struct Model {
   std::vector<Weights> unigrams;   // by id
   std::vector<NgramTable> tables;  // of order 2 and up
   std::vector<uint64_t> counts;    // of each order
-  std::vector<Memory> memory;      // of the tables, unless they are mapped
+  std::vector<Memory> memory;      // of the tables, unless they lie in the file's own bytes
 
   size_t context_size() const { return tables.size(); }
-  bool is_mapped() const { return memory.size() < tables.size(); }
+  bool points_into_file() const { return memory.size() < tables.size(); }
 
   WordId id_of(std::string_view word) const {
     const WordId id = words.find(word);
@@ -60,14 +61,21 @@ struct Model {
 
   // The ids of <s> and </s>, or `no_word`. A model that was put into upper case as a whole spells
   // them <S> and </S>.
-  WordId start_mark() const { return either("<s>", "<S>"); }
-  WordId end_mark() const { return either("</s>", "</S>"); }
+  WordId sentence_start() const { return either("<s>", "<S>"); }
+  WordId sentence_end() const { return either("</s>", "</S>"); }
+
+  // False for <unk>, <s> and </s>, and for the second entry of a word that is listed twice.
+  bool is_ordinary_word(WordId id) const {
+    const std::string_view word = words[id];
+    if (id == unknown_word || words.find(word) != id) return false;
+    return word.substr(0, 1) != "<" || (id != sentence_start() && id != sentence_end());
+  }
 
   void start(PastWord* context, bool is_sentence_start) const {
     for (size_t i = 0; i < context_size(); ++i) context[i] = {no_word, 0};
-    const WordId mark = start_mark();
-    if (is_sentence_start && mark != no_word && context_size() > 0) {
-      context[0] = {mark, unigrams[mark].backoff};
+    const WordId id = sentence_start();
+    if (is_sentence_start && id != no_word && context_size() > 0) {
+      context[0] = {id, unigrams[id].backoff};
     }
   }
 
@@ -104,8 +112,8 @@ struct Model {
   // ln P of the sentence's end. A model without </s> has no opinion on it.
   double predict_end(const PastWord* context) const {
     PastWord next[CTC_OP_MAX_ORDER];
-    const WordId mark = end_mark();
-    return mark == no_word ? 0 : predict(context, mark, next).log_probability;
+    const WordId id = sentence_end();
+    return id == no_word ? 0 : predict(context, id, next).log_probability;
   }
 
   double score(std::string_view sentence) const {

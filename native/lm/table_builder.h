@@ -21,15 +21,15 @@ class TableBuilder {
  public:
   TableBuilder(uint64_t promised, bool has_backoffs)
       : promised_(promised), table_{nullptr, 0, has_backoffs} {
-    while (room() > first_room) shift_ += growth_bits;
+    while (capacity() > first_capacity) shift_ += growth_bits;
     allocate();
   }
 
   // May be called at most the promised number of times. Of two entries with one key, the first
   // stays.
   void add(uint64_t key, Weights weights, Poller& poller) {
-    if (stored_ + waiting_count_ == room()) flush();
-    if (stored_ == room()) grow(poller);
+    if (stored_ + waiting_count_ == capacity()) flush();
+    if (stored_ == capacity()) grow(poller);
     queue(key, weights, poller);
   }
 
@@ -40,7 +40,7 @@ class TableBuilder {
   }
 
  private:
-  static constexpr uint64_t first_room = 4096;
+  static constexpr uint64_t first_capacity = 4096;
   static constexpr int growth_bits = 4;
 
   struct Waiting {
@@ -48,11 +48,11 @@ class TableBuilder {
     Weights weights;
   };
 
-  uint64_t room() const { return promised_ >> shift_; }
+  uint64_t capacity() const { return promised_ >> shift_; }
 
   // Three slots in four are used: 21.3 bytes an n-gram, and 16 in the highest order.
   void allocate() {
-    table_.slots = room() + room() / 3 + 1;
+    table_.slots = capacity() + capacity() / 3 + 1;
     stored_ = 0;
     memory_.reset(static_cast<std::byte*>(std::calloc(table_.slots, table_.entry_bytes())));
     if (!memory_) throw std::bad_alloc();
@@ -84,7 +84,7 @@ class TableBuilder {
   // prefetched.
   void queue(uint64_t key, Weights weights, Poller& poller) {
     // A table's first stores each make the system clear a huge page, so they count for far more.
-    poller.count(stored_ < first_room ? 10'000 : 50);
+    poller.count(stored_ < first_capacity ? 10'000 : 50);
     if (waiting_count_ == waiting_.size()) flush();
     const uint64_t home = table_.home(key);
     __builtin_prefetch(table_.entry(home), 1);
@@ -107,7 +107,7 @@ class TableBuilder {
 
   const uint64_t promised_;
   uint64_t stored_ = 0;
-  int shift_ = 0;  // how many times the promise is halved to give the room
+  int shift_ = 0;  // how many times the promise is halved to give the capacity
   NgramTable table_;
   Memory memory_;
   std::array<Waiting, 32> waiting_;

@@ -4,8 +4,9 @@
 // Type 2 is the plain trie. Type 3 quantises the weights, 4 compresses the pointers, and 5 does
 // both. The body has these parts, with no padding between them:
 //
-//   a number h (u64), and room for count hashes (u64). The first h are those of the words but <unk>
-//   in types 3 and 5: a version (u8), the bits of a probability (u8) and of a back-off (u8), in 8
+//   a number h (u64), and space for count hashes (u64). The first h are those of the words but
+//   <unk> in types 3 and 5: a version (u8), the bits of a probability (u8) and of a back-off (u8),
+//   in 8
 //     bytes; then for each order from 2, a Codebook of probabilities and one of back-offs
 //   count + 2 unigrams by id, each with its Weights and a pointer (u64)
 //   for each order from 2: in types 4 and 5, the high bits of its Pointers; then its records

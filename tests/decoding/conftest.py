@@ -14,6 +14,7 @@ def noisy(shared_data):
         return SimpleNamespace(
             clips=[data[f"logits_{n}"] for n in range(50)],
             model=LanguageModel(shared_data / "english.arpa.gz"),
+            weights={"lm_weight": 0.7, "word_bonus": 0.5},  # which suit this pair
             **{name: data[name].tolist() for name in ("texts", "vocab", "hotwords")},
         )
 

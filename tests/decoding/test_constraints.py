@@ -93,12 +93,10 @@ def test_entries_are_spelled_as_hotwords_are_and_the_unspellable_are_left_out():
     assert decoder.decode(spoken("OFF|LIAHT|ON", VOCABULARY))[0].text == "OFF LIGHT ON"
 
 
-def test_a_hotword_is_allowed_beside_a_closed_model_but_not_beside_a_lexicon(tmp_path):
+@pytest.mark.parametrize("options", [{"unknown_word_penalty": math.inf}, {"lexicon": WORDS}])
+def test_a_hotword_joins_a_closed_model_and_a_lexicon(options, tmp_path):
     model = write(tmp_path, arpa_text([{(word,): (-1, 0) for word in WORDS}]))
     logits = spoken("FIGHT", VOCABULARY, sure=12)
-    for options, text in (
-        ({"unknown_word_penalty": math.inf}, "FIGHT"),
-        ({"lexicon": WORDS}, "LIGHT"),
-    ):
-        decoder = BeamDecoder(VOCABULARY, model, hotwords=["fight"], **options)
+    for hotwords, text in ([], "LIGHT"), (["fight"], "FIGHT"):
+        decoder = BeamDecoder(VOCABULARY, model, hotwords=hotwords, **options)
         assert decoder.decode(logits)[0].text == text

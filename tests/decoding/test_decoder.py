@@ -76,22 +76,6 @@ def test_every_form_of_scores_reads_alike(dtype, decoder, logits, instruction_se
     assert best.score == pytest.approx(expected.score, abs=1e-4)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
-def test_probabilities_are_refused(dtype, decoder, logits):
-    dtype = pytest.importorskip("ml_dtypes").bfloat16 if dtype == "bfloat16" else dtype
-    given = np.exp(log_softmax(logits)).astype(dtype)
-    for call in (
-        lambda: decoder.decode(given, from_logits=False),
-        lambda: decoder.decode(given[:, :1].swapaxes(0, 1), batch_first=True),
-        lambda: decoder.stream().feed(given[:, 0]),
-    ):
-        with pytest.raises(ValueError, match="logits seems to hold probabilities"):
-            call()
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        decoder.decode(np.eye(5, dtype=dtype))
-
-
 def test_log_probabilities_are_taken_as_they_stand(decoder, logits):
     scores = log_softmax(logits[:, 0])
     [plain], [raised] = (decoder.decode(scores + x, from_logits=False) for x in (0, 2))
@@ -166,15 +150,13 @@ def test_a_class_without_a_token_spells_nothing():
 @pytest.mark.parametrize(
     ("vocabulary", "advice"),
     [
-        ("_|abc", "almost none .* They could be in lower case"),
-        ("_|123", "almost none .* One of them is 'A'"),
-        ("_ ABC", "only whole words count, .* pass separator=' '"),
+        ("_|123", "model.arpa: the vocabulary can spell almost none of the model's words, .* 'A'"),
+        ("_ ABC", "no token has that; pass separator=' '"),
     ],
 )
-def test_a_model_that_does_not_fit_the_vocabulary_is_warned_of(vocabulary, advice, model):
-    with pytest.warns(UserWarning, match=f"model.arpa: {advice}") as caught:
+def test_a_model_or_separator_that_does_not_fit_is_refused(vocabulary, advice, model):
+    with pytest.raises(ValueError, match=advice):
         BeamDecoder(vocabulary, model, separator="|")
-    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize("vocabulary", ["_|AB", "_ABC", ["<pad>", "|A", "BC"]])
@@ -191,9 +173,8 @@ def test_threads_can_share_a_decoder(decoder, logits):
 
 @pytest.mark.parametrize(
     "options",
-    [{"hotwords": ["CC"]}, {"lexicon": {"ab", "C"}}, {"pattern": "A+ B"}, {"lm_unit": "token"}],
+    [{"hotwords": ["CC"]}, {"lexicon": {"ab", "C"}}, {"pattern": "A+ B"}, {"lm_unit": "word"}],
 )
-@pytest.mark.filterwarnings("ignore:.*as a model of tokens")
 def test_decoders_and_hypotheses_can_be_pickled(options, model, logits):
     decoder = BeamDecoder(VOCABULARY, model, **options)
     expected = decoder.decode(logits)

@@ -73,8 +73,8 @@ def test_where_each_token_is_a_word_a_hotword_is_a_run_of_them():
     assert decoder.decode(unsure("ABCB", 6, "A"))[0].text == "A B C A"
 
 
-def test_a_separator_that_would_hide_every_hotword_is_warned_of():
-    with pytest.warns(UserWarning, match="hotwords: only whole words count, .* pass separator=' '"):
+def test_a_separator_that_would_hide_every_hotword_is_refused():
+    with pytest.raises(ValueError, match="no token has that; pass separator=' '"):
         BeamDecoder("_ AB", separator="|", hotwords=["AB"])
 
 

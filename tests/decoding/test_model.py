@@ -152,8 +152,8 @@ def test_words_that_differ_in_any_one_letter_or_in_length_are_told_apart(tmp_pat
     assert [round(-100 * model.score(word) / LN_10) for word in words] == list(range(len(words)))
 
 
-def test_words_in_another_encoding_are_warned_of(ngrams, tmp_path):
-    with pytest.warns(UnicodeWarning, match=r"model\.arpa: words such as 'CAF.' are not UTF-8"):
+def test_words_in_another_encoding_are_refused(ngrams, tmp_path):
+    with pytest.raises(ValueError, match=r"model\.arpa: words such as 'CAF.' are not UTF-8"):
         LanguageModel(write(tmp_path, arpa_text(ngrams).encode("latin-1")))
 
 

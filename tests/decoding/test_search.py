@@ -165,7 +165,7 @@ def test_a_best_path_far_from_where_the_search_met_its_labels_is_found():
 
 def test_where_all_paths_tie_the_words_stay_where_the_search_met_them():
     """To follow the ties to the start would take time and memory in the square of the length."""
-    logits = np.broadcast_to([1.0, 0, 0, 0], (6000, 4))
+    logits = np.broadcast_to([2.0, 1, 1, 1], (6000, 4))
     [best] = BeamDecoder("_|AB", beam_width=4).decode(logits)
     assert [word.text for word in best.words] == best.text.split()
     assert best.words[-1].start > 5000
@@ -237,7 +237,7 @@ def test_handwriting_is_read_at_least_as_well_as_greedily(name, shared_data):
 
 
 def test_a_model_removes_a_fifth_of_the_errors_in_noisy_speech(noisy):
-    decoder = BeamDecoder(noisy.vocab, noisy.model)
+    decoder = BeamDecoder(noisy.vocab, noisy.model, **noisy.weights)
     found = [decoder.decode(clip, n_best=3) for clip in noisy.clips]
     assert word_error_rate(noisy.texts, [best.text for best, *_ in found]) <= 0.164
     for clip, hypotheses in zip(noisy.clips, found, strict=True):
@@ -248,5 +248,6 @@ def test_a_model_removes_a_fifth_of_the_errors_in_noisy_speech(noisy):
 
 
 def test_a_long_utterance_is_read_as_well_as_its_parts(noisy):
-    [best] = BeamDecoder(noisy.vocab, noisy.model).decode(np.concatenate(noisy.clips))
+    decoder = BeamDecoder(noisy.vocab, noisy.model, **noisy.weights)
+    [best] = decoder.decode(np.concatenate(noisy.clips))
     assert word_error_rate([" ".join(noisy.texts)], [best.text]) <= 0.17

@@ -185,7 +185,7 @@ def test_a_child_can_make_a_decoder_whichever_function_another_threads_is_in():
         statuses[name] = status_of_fork(make)
         assert statuses[name] == 0, name
         may_go_on.set()
-    assert {"subword_mark", "lines"} <= statuses.keys()
+    assert {"subword_affix", "lines"} <= statuses.keys()
 
 
 def test_a_handler_can_make_a_pattern_while_another_is_made():

@@ -75,7 +75,8 @@ def test_settled_words_begin_the_final_ones(vocabulary, scale, options, rng, tmp
 @pytest.mark.parametrize("is_closed", [False, True])
 def test_speech_settles_within_a_few_words(is_closed, noisy):
     lexicon = " ".join(noisy.texts).split() if is_closed else None
-    stream, lags = BeamDecoder(noisy.vocab, noisy.model, lexicon=lexicon).stream(), []
+    decoder = BeamDecoder(noisy.vocab, noisy.model, lexicon=lexicon, **noisy.weights)
+    stream, lags = decoder.stream(), []
     for chunk in np.array_split(np.concatenate(noisy.clips), 1000):
         stream.feed(chunk)
         settled = stream.settled

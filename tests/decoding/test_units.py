@@ -42,21 +42,10 @@ def test_the_unit_is_worked_out_or_given(vocabulary, listed, said, unit, scored,
     assert best.ctc_score - best.score == pytest.approx(scored * LN_10)
 
 
-@pytest.mark.parametrize("listed", [["|", *string.ascii_uppercase], ["▁the", "▁a", "ing"]])
-def test_a_model_of_other_tokens_is_warned_of(listed, tmp_path):
-    with pytest.warns(UserWarning, match="as a model of tokens it lacks most .* such as 'z'"):
+@pytest.mark.parametrize("listed", [["|", *RUSSIAN], ["▁the", "▁a", "ing"]])
+def test_a_model_of_other_tokens_is_refused(listed, tmp_path):
+    with pytest.raises(ValueError, match="a model of other tokens than the vocabulary's"):
         BeamDecoder(LETTERS, unigrams(tmp_path, listed))
-
-
-@pytest.mark.filterwarnings("error")
-def test_words_of_a_script_without_spaces_are_not_ignored_in_silence(tmp_path):
-    vocabulary, words = ["<pad>", *CHINESE], [a + b for a in CHINESE[:2] for b in CHINESE]
-    for term in {"hotwords": words}, {"language_model": unigrams(tmp_path, words)}:
-        with pytest.warns(UserWarning, match="no word can end.* separator=''"):
-            BeamDecoder(vocabulary, **term)
-    BeamDecoder(vocabulary, unigrams(tmp_path, CHINESE), separator="", hotwords=words)
-    closed = BeamDecoder(vocabulary, lexicon=words)
-    assert closed.decode(spoken(words[1], vocabulary))[0].text == words[1]
 
 
 def read(decoder, printed):

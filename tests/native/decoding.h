@@ -67,20 +67,36 @@ inline Owned<ctc_op_model> read(const Bytes& file, bool is_text, ctc_op_error& e
           ctc_op_model_free};
 }
 
-enum class Mode { plain, tokens, lexicon, pattern };
+enum class Mode { plain, tokens, lexicon, pattern, unspaced };
 
-// The classes are the blank, the separator, A and B. With a lexicon, B counts as punctuation.
-inline Owned<ctc_op_decoder> make_decoder(ctc_op_model* model, int width, Mode mode = Mode::plain) {
+struct Decoder {
+  Owned<ctc_op_word_index> index;
+  Owned<ctc_op_decoder> decoder;
+
+  const ctc_op_decoder* get() const { return decoder.get(); }
+};
+
+// The classes are the blank, the separator, A and B. With a lexicon B counts as a hyphen, and in
+// the last mode as a character of a script without spaces.
+inline Decoder make_decoder(ctc_op_model* model, int width, Mode mode = Mode::plain) {
   const int64_t sizes[] = {0, 0, 1, 1}, word_sizes[] = {1, 2}, hotword_size = 4;
-  const uint8_t begins_word[] = {0, 1, 0, 0};
-  const uint8_t kind_of_b = mode == Mode::lexicon ? CTC_OP_PUNCTUATION : CTC_OP_LETTER;
-  const uint8_t kinds[] = {CTC_OP_LETTER, kind_of_b};
+  const uint8_t piece_flags[] = {0, CTC_OP_BEGINS_WORD, 0, 0};
+  const int32_t run_starts[] = {0, 'B', 'C'};
+  uint8_t run_flags[] = {0, 0, 0};
+  if (mode == Mode::lexicon) run_flags[1] = CTC_OP_PUNCTUATION | CTC_OP_HYPHEN;
+  if (mode == Mode::unspaced) run_flags[1] = CTC_OP_UNSPACED;
+  ctc_op_error error;
+  Owned<ctc_op_word_index> index(nullptr, ctc_op_word_index_free);
+  if (model && mode != Mode::tokens) {
+    index.reset(ctc_op_word_index_new(model, "", 0, nullptr, &error));
+  }
   const double bonus = 1;
   ctc_op_decoder_options options{};
   options.pieces = {"AB", sizes, 4};
-  options.begins_word = begins_word;
-  options.byte_kinds = kinds;
+  options.piece_flags = piece_flags;
+  options.characters = {3, run_starts, run_flags, nullptr, {}};
   options.model = model;
+  options.word_index = index.get();
   options.hotwords = {"BB A", &hotword_size, 1};
   options.hotword_bonuses = &bonus;
   options.lm_weight = options.unknown_letter_penalty = options.sentence_boundaries = 1;
@@ -94,8 +110,7 @@ inline Owned<ctc_op_decoder> make_decoder(ctc_op_model* model, int width, Mode m
   const int32_t transitions[] = {3, 1, 3, 3, 3, 2, 0, 3, 3, 3, 3, 3}, accepts[] = {0, 0, 1, 0};
   const int32_t starts[] = {0, ' ', '!', 'A', 'B', 'C'}, symbols[] = {-1, 0, -1, 1, 2, -1};
   if (mode == Mode::pattern) options.pattern = {4, 3, 6, transitions, accepts, starts, symbols};
-  ctc_op_error error;
-  return {ctc_op_decoder_new(&options, nullptr, &error), ctc_op_decoder_free};
+  return {std::move(index), {ctc_op_decoder_new(&options, nullptr, &error), ctc_op_decoder_free}};
 }
 
 // Scores are [utterances, frames, 4].
@@ -132,7 +147,7 @@ inline std::string text_of(ctc_op_string text) { return {text.bytes, text.size};
 inline constexpr float unsure[][4] = {
     {0, 0, 30, 0}, {0, 30, 0, 0}, {0, 0, 30, 0}, {30, 0, 0, 0}, {0, 0, 30, 29}};
 
-inline void check_a_known_reading(ctc_op_model* model) {
+inline void check_a_known_hypothesis(ctc_op_model* model) {
   const double ln_p = (-0.5 - 0.25 - 1) * std::log(10), ln_ctc = -std::log(1 + std::exp(1));
   ctc_op_error error;
   EXPECT(std::abs(ctc_op_model_score(model, "A AB", 4, &error) - ln_p) < 1e-9);
@@ -141,13 +156,12 @@ inline void check_a_known_reading(ctc_op_model* model) {
   size_t count;
   const ctc_op_hypothesis* found = ctc_op_hypotheses(decoded.get(), &count);
   EXPECT(text_of(found->text) == "A AB" && std::abs(found->score - ln_p - ln_ctc) < 1e-5);
-  ctc_op_word words[4];
-  EXPECT(ctc_op_words(decoder.get(), decoded.get(), 0, words, &count, nullptr, &error) &&
-         count == 2);
-  EXPECT(words[1].start == 2 && words[1].end == 5);
+  ctc_op_span spans[4];
+  EXPECT(found->label_count == 4 && ctc_op_spans(decoded.get(), 0, spans, nullptr, &error));
+  EXPECT(spans[2].start == 2 && spans[3].end == 5);
 }
 
-// Long enough for the search to fold prefixes and to collect its garbage.
+// Long enough for the search to recombine prefixes and to collect its garbage.
 inline void check_streams_against_a_batch(ctc_op_model* model, Mode mode) {
   constexpr int64_t frames = 1500, utterances = 3, chunk = 50;
   std::mt19937 random(1);
@@ -157,26 +171,28 @@ inline void check_streams_against_a_batch(ctc_op_model* model, Mode mode) {
   const auto decoder = make_decoder(model, 16, mode);
   const auto whole = decode(decoder.get(), batch_of(scores.data(), frames, utterances), error);
   const Owned<ctc_op_stream> stream(ctc_op_stream_new(decoder.get(), &error), ctc_op_stream_free);
-  ctc_op_heard heard{};
+  ctc_op_partial partial{};
   for (int64_t t = 0; t < frames; t += chunk) {
     const ctc_op_batch batch = batch_of(scores.data() + 4 * t, chunk, 1);
     ctc_op_context context = new_context();
     EXPECT(!ctc_op_stream_feed(&batch, stream.get(), &error, &context) && !error.kind);
-    EXPECT(ctc_op_stream_read(stream.get(), true, &heard, nullptr, &error));
+    EXPECT(ctc_op_stream_read(stream.get(), true, &partial, nullptr, &error));
   }
-  EXPECT(heard.settled_count > 0 && text_of(heard.text).find(text_of(heard.settled_text)) == 0);
+  EXPECT(partial.span_count > 0 && partial.span_count <= partial.label_count);
+  const std::vector<int64_t> settled(partial.settled_labels,
+                                     partial.settled_labels + partial.label_count);
   const Owned<ctc_op_decoded> fed(ctc_op_stream_finish(stream.get(), 3, nullptr, &error),
                                   ctc_op_decoded_free);
   size_t count;
   const ctc_op_hypothesis* expected = ctc_op_hypotheses(whole.get(), &count);
   const ctc_op_hypothesis* found = ctc_op_hypotheses(fed.get(), &count);
+  EXPECT(std::equal(settled.begin(), settled.end(), found->labels));
   for (size_t i = 0; i < 3; ++i) {
     EXPECT(found[i].score == expected[i].score);
     EXPECT(text_of(found[i].text) == text_of(expected[i].text));
-    std::vector<ctc_op_word> words(static_cast<size_t>(found[i].label_count));
-    size_t spoken;
-    EXPECT(ctc_op_words(decoder.get(), fed.get(), i, words.data(), &spoken, nullptr, &error));
-    EXPECT(words[spoken - 1].text_end == found[i].text.size);
+    std::vector<ctc_op_span> spans(static_cast<size_t>(found[i].label_count));
+    EXPECT(ctc_op_spans(fed.get(), i, spans.data(), nullptr, &error));
+    EXPECT(spans.back().start < spans.back().end && spans.back().end <= frames);
   }
   scores[4 * (frames + 7)] = NAN;
   const ctc_op_batch bad = batch_of(scores.data(), frames, utterances);
@@ -234,8 +250,9 @@ inline void check_all(int trials = 5000) {
     const auto model = read(file, is_text, error);
     EXPECT(model != nullptr);
     if (!model) continue;
-    check_a_known_reading(model.get());
-    for (const Mode mode : {Mode::plain, Mode::tokens, Mode::lexicon, Mode::pattern}) {
+    check_a_known_hypothesis(model.get());
+    for (const Mode mode :
+         {Mode::plain, Mode::tokens, Mode::lexicon, Mode::pattern, Mode::unspaced}) {
       check_streams_against_a_batch(is_text ? model.get() : nullptr, mode);
     }
     fuzz(good, is_text, trials);

@@ -19,9 +19,10 @@ RELEASES = ["8fcb612", "892438c", "9d810ec"]
 SIGNATURES = {name: json.loads((HERE / name / "signatures.json").read_text()) for name in RELEASES}
 NEEDS = {"torch": "torch", "jax": "jax", "paddle": "paddle", "plot": "matplotlib"}
 # Where a call has a vocabulary, these defaults became None, which means the same wherever they were
-# right. tests/text/test_vocabulary.py holds it to that.
+# right. tests/vocabulary/test_vocabulary.py holds it to that.
 WORKED_OUT = {("blank", "0"), ("separator", "'|'"), ("frame_seconds", "1.0")}
 # CHANGELOG.md has the upgrade step for each of these.
+NEW_DEFAULTS = {("lm_weight", "0.7", "0.5")}
 REMOVED = {"ctc_op:UnnormalizedWarning"}
 SCORES = np.log(np.array([[1, 8, 1], [8, 1, 1], [1, 1, 8], [1, 2, 7]]) / 10)
 
@@ -49,7 +50,8 @@ def assert_takes_the_same_calls(released, today, what):
     for name, _, default in released:
         assert name in defaults, what
         now = defaults.pop(name)
-        assert default in (None, now) or (now == "None" and (name, default) in WORKED_OUT), what
+        is_worked_out = now == "None" and (name, default) in WORKED_OUT
+        assert default in (None, now) or is_worked_out or (name, default, now) in NEW_DEFAULTS, what
     is_variadic = {name for name, kind, _ in today if kind.startswith("VAR")}
     assert {name for name, default in defaults.items() if default is None} <= is_variadic, what
 
@@ -66,7 +68,8 @@ def test_released_names_take_the_same_calls(release, module):
             today = describe(getattr(importlib.import_module(module), name.partition(":")[2]))
             assert released.keys() <= today.keys(), name
             for member, parameters in released.items():
-                if parameters is not None:
+                is_undocumented = name.endswith(":Stream") and member == "__init__"
+                if parameters is not None and not is_undocumented:
                     assert_takes_the_same_calls(parameters, today[member], f"{name} {member}")
 
 

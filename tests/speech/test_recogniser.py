@@ -37,8 +37,8 @@ def test_the_length_of_a_frame_is_the_models_own(folder, rng, adapters, seconds)
     ("tokens", "separator"),
     [
         (TOKENS[4:-1], "|"),
-        ([chr(0x4E00 + i) for i in range(27)], ""),
-        ([mark + letter for mark in ("▁", "") for letter in "abcdefghijklmn"][:27], "▁"),
+        ([chr(0x4E00 + i) for i in range(27)], "|"),
+        ([mark + letter for mark in ("▁", "|") for letter in "abcdefghijklmn"][:27], "▁"),
     ],
 )
 def test_the_separator_is_read_from_the_vocabulary(folder, tokens, separator):

@@ -55,16 +55,7 @@ def test_saving_frames_as_seconds_is_warned_of(tmp_path):
         align_text(said("HI"), "hi", LETTERS).save(tmp_path / "a.srt")
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda scores: ctc_op.ctc_loss(scores, [11, 12], from_logits=False),
-        lambda scores: ctc_op.forced_align(scores, [11, 12]),
-        lambda scores: align_text(scores, "hi", LETTERS),
-        lambda scores: BeamDecoder(LETTERS).decode(scores),
-    ],
-)
-def test_probabilities_passed_by_mistake_are_refused(call):
+def test_probabilities_passed_to_the_loss_as_their_logarithms_are_refused():
     weights = np.exp(said("HI"))
     with pytest.raises(ValueError, match="their logarithm"):
-        call(weights / weights.sum(axis=1, keepdims=True))
+        ctc_op.ctc_loss(weights / weights.sum(axis=1, keepdims=True), [11, 12], from_logits=False)

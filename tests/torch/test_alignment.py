@@ -122,5 +122,5 @@ def test_probabilities_are_refused_and_their_logarithms_are_not(classes, device,
     logits, *rest = arguments(feasible_problem(classes))
     forced_align(logits.log_softmax(2).to(device()), *rest)
     assert not recwarn
-    with pytest.raises(ValueError, match=r"^log_probs seems to hold probabilities"):
+    with pytest.raises(ValueError, match=r"^log_probs holds probabilities"):
         forced_align(logits.softmax(2).to(device()), *rest)

@@ -20,8 +20,8 @@ enum ctc_op_error_kind {
   CTC_OP_NO_MEMORY
 };
 
-/* What a fault of the context cannot say. A call that returns CTC_OP_SUCCESS has done
- * its work only if it leaves `kind` at CTC_OP_NO_ERROR. */
+/* The errors that have no ctc_op_fault. A call that returns CTC_OP_SUCCESS has done its work only
+ * if it also leaves `kind` at CTC_OP_NO_ERROR. */
 typedef struct ctc_op_error {
   int64_t kind; /* enum ctc_op_error_kind */
   char cause[512];
@@ -39,6 +39,7 @@ typedef struct ctc_op_string {
 
 typedef struct ctc_op_decoder ctc_op_decoder;
 typedef struct ctc_op_model ctc_op_model; /* see model.h */
+typedef struct ctc_op_word_index ctc_op_word_index;
 
 /* Texts end to end. */
 typedef struct ctc_op_strings {
@@ -57,17 +58,50 @@ typedef struct ctc_op_pattern {
   const int32_t* run_symbols; /* [runs]: of the characters from there on; -1 forbids them */
 } ctc_op_pattern;
 
-/* What a byte is part of. An optional mark is one that writers may leave out, as in Arabic. */
-enum ctc_op_byte_kind { CTC_OP_LETTER, CTC_OP_PUNCTUATION, CTC_OP_OPTIONAL_MARK };
+enum ctc_op_character_flag {
+  CTC_OP_PUNCTUATION = 1,
+  CTC_OP_HYPHEN = 2,
+  CTC_OP_OPTIONAL_DIACRITIC = 4, /* writers may leave it out, as in Arabic */
+  CTC_OP_UNSPACED = 8,           /* its script is written without spaces */
+  CTC_OP_JOINS_PREVIOUS = 16,    /* no word begins with it, unless a space comes before */
+  CTC_OP_JOINS_NEXT = 32         /* no word ends with it, unless a space comes after */
+};
+
+typedef struct ctc_op_characters {
+  size_t runs;
+  const int32_t* run_starts; /* [runs]: code points, rising from 0 */
+  const uint8_t* run_flags;  /* [runs]: of the characters from there on */
+  /* The code points that the index of words spells otherwise, and how it spells each. */
+  const int32_t* recased;
+  ctc_op_strings in_model_case;
+} ctc_op_characters;
+
+enum ctc_op_piece_flag {
+  CTC_OP_BEGINS_WORD = 1,
+  CTC_OP_ENDS_WORD = 2,
+  CTC_OP_SPECIAL = 4 /* it is no part of any word; it must have the other two flags too */
+};
+
+/* A model's words by their spelling. Any number of its decoders can share one. `spellings` has a
+ * line for each word, as ctc_op_model_words gives them but perhaps in another letter case. If its
+ * size is 0, the words are spelled as in the model. Of words spelled alike, the likeliest counts.
+ */
+CTC_OP_API ctc_op_word_index* ctc_op_word_index_new(const ctc_op_model* model,
+                                                    const char* spellings, size_t size,
+                                                    ctc_op_interrupted interrupted,
+                                                    ctc_op_error* error);
+CTC_OP_API void ctc_op_word_index_free(ctc_op_word_index* index);
 
 /* The caller has checked these. Scores are in nats. */
 typedef struct ctc_op_decoder_options {
-  ctc_op_strings pieces;       /* what each class adds to a word; further classes add nothing */
-  const uint8_t* begins_word;  /* [pieces.count] */
-  const uint8_t* byte_kinds;   /* enum ctc_op_byte_kind, for each byte of the pieces */
-  ctc_op_model* model;         /* must outlive the decoder; or NULL */
-  ctc_op_strings model_tokens; /* of each class, with spaces between; none for a model of words */
-  ctc_op_strings hotwords;     /* distinct, not empty, without optional marks or double spaces */
+  ctc_op_strings pieces;      /* what each class adds to a text; further classes add nothing */
+  const uint8_t* piece_flags; /* [pieces.count] */
+  ctc_op_characters characters;
+  const ctc_op_model* model;           /* or NULL. This and the next must outlive the decoder */
+  const ctc_op_word_index* word_index; /* NULL unless it is a model of words */
+  ctc_op_strings model_tokens; /* for a model of tokens: those of each class, with spaces between */
+  int32_t model_lacks_unspaced; /* not zero: words of unspaced scripts get no score and no bonus */
+  ctc_op_strings hotwords;      /* not empty, without optional diacritics or double spaces */
   const double* hotword_bonuses;
   ctc_op_strings lexicon; /* the only words that may be written, unless there are none */
   ctc_op_pattern pattern; /* what the whole text must match, unless it has no states */
@@ -92,10 +126,11 @@ typedef struct ctc_op_hypothesis {
   int64_t label_count;
 } ctc_op_hypothesis;
 
-typedef struct ctc_op_word {
-  double start, end, confidence; /* as in Alignment.words */
-  uint64_t text_start, text_end; /* bytes into the text that the word is part of */
-} ctc_op_word;
+/* A label's frames on the best path, from `start` up to `end`. */
+typedef struct ctc_op_span {
+  double start, end;
+  double probability_sum; /* of the label, over those frames */
+} ctc_op_span;
 
 /* The batch needs no labels and the context no workspace. */
 CTC_OP_API ctc_op_status ctc_op_decode(const ctc_op_batch* batch, const ctc_op_decoder* decoder,
@@ -104,9 +139,8 @@ CTC_OP_API ctc_op_status ctc_op_decode(const ctc_op_batch* batch, const ctc_op_d
 
 /* By utterance, and then best first. An utterance has none if the constraints allow none. */
 CTC_OP_API const ctc_op_hypothesis* ctc_op_hypotheses(const ctc_op_decoded* decoded, size_t* count);
-/* Writes the words of one of those, and their number, which is at most its labels'. */
-CTC_OP_API int ctc_op_words(const ctc_op_decoder* decoder, const ctc_op_decoded* decoded,
-                            size_t index, ctc_op_word* words, size_t* count,
+/* Writes a span for each label of one of those. */
+CTC_OP_API int ctc_op_spans(const ctc_op_decoded* decoded, size_t index, ctc_op_span* spans,
                             ctc_op_interrupted interrupted, ctc_op_error* error);
 CTC_OP_API void ctc_op_decoded_free(ctc_op_decoded* decoded);
 
@@ -114,22 +148,24 @@ CTC_OP_API void ctc_op_decoded_free(ctc_op_decoded* decoded);
 
 typedef struct ctc_op_stream ctc_op_stream;
 
-/* What a stream has heard so far. Its pointers last until the stream's next call. */
-typedef struct ctc_op_heard {
+/* A stream's partial result. Its pointers last until the stream's next call. */
+typedef struct ctc_op_partial {
   ctc_op_string text; /* the best */
   int64_t silent_frames;
-  const ctc_op_word* settled; /* the words that no later frame can change; they start the text */
-  size_t settled_count;
-  ctc_op_string settled_text;
-} ctc_op_heard;
+  /* The first labels of that text, as far as no later frame can change them; and likewise the spans
+   * of the first of those. */
+  const int64_t* settled_labels;
+  const ctc_op_span* settled_spans;
+  size_t label_count, span_count;
+} ctc_op_partial;
 
 CTC_OP_API ctc_op_stream* ctc_op_stream_new(const ctc_op_decoder* decoder, ctc_op_error* error);
 /* Takes all frames of a batch of one utterance, or none. Classes and blank must not change. */
 CTC_OP_API ctc_op_status ctc_op_stream_feed(const ctc_op_batch* batch, ctc_op_stream* stream,
                                             ctc_op_error* error, ctc_op_context* context);
 CTC_OP_API int64_t ctc_op_stream_frames(const ctc_op_stream* stream);
-/* Fills in the settled words only if `settles` is not zero. */
-CTC_OP_API int ctc_op_stream_read(ctc_op_stream* stream, int settles, ctc_op_heard* heard,
+/* Fills in what is settled only if `settles` is not zero. */
+CTC_OP_API int ctc_op_stream_read(ctc_op_stream* stream, int settles, ctc_op_partial* partial,
                                   ctc_op_interrupted interrupted, ctc_op_error* error);
 /* Do not feed the stream after this. */
 CTC_OP_API ctc_op_decoded* ctc_op_stream_finish(ctc_op_stream* stream, int32_t n_best,

@@ -1,7 +1,8 @@
 // Finds hotwords and phrases in a text as it is spelled (Aho and Corasick, 1975).
 //
-// A node is the longest end of the text that starts at a word's start and may still become a
-// phrase, or one of a phrase's words. If there is none, it is `nowhere` until the next word.
+// The state is the longest suffix of the text that starts at the start of a word, and is a prefix
+// of some phrase or of one of a phrase's words. If there is none, it is `nowhere` until the next
+// word.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +15,7 @@ class Hotwords {
  public:
   using Node = Trie::Node;
 
-  Hotwords(const std::vector<std::string_view>& phrases, const double* bonuses, Poller& poller);
+  Hotwords(const std::vector<std::string>& phrases, const double* bonuses, Poller& poller);
 
   Node follow(Node node, std::string_view text) const {
     for (size_t i = 0; i < text.size() && node != Trie::nowhere; ++i) node = step(node, text[i]);
@@ -27,28 +28,30 @@ class Hotwords {
   }
 
   // If the word ends here: whether any phrase has it, and what the phrases that end with it earn.
-  bool is_word(Node node) const { return node != Trie::nowhere && facts_[node].is_word; }
-  double bonus(Node node) const { return node == Trie::nowhere ? 0 : facts_[node].bonus; }
+  bool is_word(Node node) const { return node != Trie::nowhere && properties_[node].is_word; }
+  double bonus(Node node) const { return node == Trie::nowhere ? 0 : properties_[node].bonus; }
 
-  // The part of a bonus that is lent to a phrase under way, so that the search keeps it.
-  double loan(Node node) const { return node == Trie::nowhere ? 0 : facts_[node].loan; }
+  // An unfinished phrase gets a share of its bonus as look-ahead, so that the search keeps it.
+  double partial_bonus(Node node) const {
+    return node == Trie::nowhere ? 0 : properties_[node].partial_bonus;
+  }
 
  private:
-  struct Facts {
-    Node fallback = Trie::nowhere;  // the next shorter end of the text that is a node
+  struct Properties {
+    Node fallback = Trie::nowhere;  // the failure link: the next shorter suffix that is a node
     bool is_word = false;
-    double bonus = 0, loan = 0;
+    double bonus = 0, partial_bonus = 0;
   };
 
   Node step(Node node, char byte) const {
-    for (; node != Trie::nowhere; node = facts_[node].fallback) {
+    for (; node != Trie::nowhere; node = properties_[node].fallback) {
       if (const Node next = trie_.child(node, byte); next != Trie::nowhere) return next;
     }
     return Trie::nowhere;
   }
 
   const Trie trie_;
-  std::vector<Facts> facts_;
+  std::vector<Properties> properties_;
 };
 
 class HotwordTerm : public Term<Spelling> {
@@ -60,26 +63,26 @@ class HotwordTerm : public Term<Spelling> {
   static State start() { return Spelling::at(Trie::root); }
 
   double append(State& state, const Piece& piece, OpenWord word) const {
-    state.append(hotwords_, *piece.plain, word);
+    state.append(hotwords_, piece.in_hotwords, word);
     return 0;
   }
 
   double end_word(State& state, OpenWord word) const {
     const Trie::Node found = state.word(hotwords_);
-    // A phrase goes on across marks that stand alone.
+    // A phrase goes on across punctuation that stands alone.
     const bool is_no_word = found == Trie::nowhere && word.letters == 0;
     state = Spelling::at(is_no_word ? state.bare : hotwords_.end_word(found));
     return hotwords_.bonus(found);
   }
 
-  double guess(const State& state, OpenWord) const { return loan(state); }
+  double look_ahead(const State& state, OpenWord) const { return partial_bonus(state); }
 
-  double loan(const State& state) const {
-    return std::max({hotwords_.loan(state.whole), hotwords_.loan(state.bare),
-                     hotwords_.loan(state.before_marks)});
+  double partial_bonus(const State& state) const {
+    return std::max({hotwords_.partial_bonus(state.whole), hotwords_.partial_bonus(state.bare),
+                     hotwords_.partial_bonus(state.before_punctuation)});
   }
 
-  static uint64_t future(const State& state, OpenWord) { return state.key(); }
+  static uint64_t state_hash(const State& state, OpenWord) { return state.hash(); }
 
  private:
   const Hotwords& hotwords_;

@@ -1,20 +1,19 @@
 // A language model's term of the objective, for a model of words and for a model of tokens.
 #pragma once
 
-#include "decoder.h"
-#include "room.h"
+#include "../decoder.h"
 
 namespace ctc_op::decode {
 
-// What a model remembers of each prefix of one search. A state holds only an index into this.
+// The n-gram context of each prefix of one search. A state holds only an index into this.
 class Contexts {
  public:
   using Id = uint32_t;
 
   explicit Contexts(const Decoder& decoder)
       : decoder_(decoder), model_(*decoder.model), length_(model_.context_size()) {
-    words_.reserve(2 * first_prefixes * length_);
-    keys_.reserve(2 * first_prefixes);
+    words_.reserve(2 * initial_capacity * length_);
+    keys_.reserve(2 * initial_capacity);
   }
 
   Id start() {
@@ -24,7 +23,7 @@ class Contexts {
   }
 
   // Returns ln P of `word` after `context`, which it replaces with the context that follows.
-  // Recent answers are kept, since many prefixes ask the same and the model's tables are large.
+  // Recent results are cached, since many prefixes ask the same and the model's tables are large.
   double predict(Id& context, WordId word) {
     const uint64_t question = key_with_earlier(keys_[context].whole, word);
     Answer& answer = answers_[question >> (64 - answer_bits)];
@@ -61,7 +60,7 @@ class Contexts {
  private:
   struct Keys {
     uint64_t whole;    // of all its words
-    uint64_t history;  // of those that the model remembers
+    uint64_t history;  // of those that can still change a probability
   };
 
   struct Answer {
@@ -97,7 +96,7 @@ class Contexts {
   std::array<Answer, 1 << answer_bits> answers_{};
 };
 
-// Scores each token as it comes. Marks and separators that the model lacks have no token.
+// Scores each token as it comes. Punctuation and separators that the model lacks have no token.
 class TokenModelTerm : public Term<Contexts::Id> {
  public:
   using State = Contexts::Id;
@@ -117,7 +116,7 @@ class TokenModelTerm : public Term<Contexts::Id> {
   }
 
   double end_text(State state) { return contexts_.end_score(state); }
-  uint64_t future(State state, OpenWord) const { return contexts_.history(state); }
+  uint64_t state_hash(State state, OpenWord) const { return contexts_.history(state); }
 
  private:
   const Decoder& decoder_;
@@ -129,23 +128,25 @@ struct WordModelState {
   Spelling in_model, hotword;  // the open word, among the model's words and among the hotwords
 };
 
-// Scores each word when it ends, and until then guesses that it becomes the best word that it can.
+// Scores each word when it ends, and until then looks ahead to the likeliest word that it can
+// become, by the unigrams.
 class WordModelTerm : public Term<WordModelState> {
  public:
   using State = WordModelState;
 
-  WordModelTerm(const Decoder& decoder, Contexts& contexts)
+  WordModelTerm(const Decoder& decoder, Contexts& contexts, bool is_widened)
       : decoder_(decoder),
         index_(*decoder.index),
         contexts_(contexts),
+        is_widened_(is_widened),
         unknown_(decoder.model->unigrams[unknown_word].probability * ln_10),
-        unknown_guess_(as_unknown(unknown_, 0)) {}
+        unknown_look_ahead_(as_unknown(unknown_, 0)) {}
 
   State start() { return at_word_start(contexts_.start()); }
 
   double append(State& state, const Piece& piece, OpenWord word) const {
-    state.in_model.append(index_, piece, word);
-    if (decoder_.hotwords) state.hotword.append(*decoder_.hotwords, *piece.plain, word);
+    state.in_model.append(index_, piece.in_model, word);
+    if (decoder_.hotwords) state.hotword.append(*decoder_.hotword_words, piece.in_hotwords, word);
     return 0;
   }
 
@@ -161,41 +162,51 @@ class WordModelTerm : public Term<WordModelState> {
 
   double end_text(const State& state) { return contexts_.end_score(state.context); }
 
-  double guess(const State& state, OpenWord word) const {
+  double look_ahead(const State& state, OpenWord word) const {
     if (word.letters == 0) return 0;
-    double best = state.hotword.is_alive()
-                      ? as_new_hotword(unknown_)
-                      : unknown_guess_ - decoder_.options.unknown_letter_penalty * word.letters;
+    double best =
+        state.hotword.is_alive()
+            ? as_new_hotword(unknown_)
+            : unknown_look_ahead_ - decoder_.options.unknown_letter_penalty * word.letters;
     const auto consider = [&](Trie::Node node) {
       if (node == Trie::nowhere) return;
       best = std::max(best, decoder_.weighted(index_.best_weight(node) * ln_10));
     };
-    const auto [whole, bare, before_marks] = state.in_model;
+    const auto [whole, bare, before_punctuation] = state.in_model;
     consider(whole);
     if (bare != whole) consider(bare);
-    consider(before_marks);
+    consider(before_punctuation);
     return best;
   }
 
   uint32_t distance_to_end(const State& state, OpenWord word) const {
-    return decoder_.avoids_unknown_words() && word.letters > 0 &&
-           state.in_model.word(index_) == Trie::nowhere && !stands_for_hotword(state);
+    if (!decoder_.avoids_unknown_words() || word.letters == 0 || stands_for_hotword(state))
+      return 0;
+    return distance_to_word(state.in_model, index_, is_widened_);
   }
 
-  uint64_t future(const State& state, OpenWord word) const {
+  uint64_t state_hash(const State& state, OpenWord word) const {
     const uint64_t history = key_with_earlier(contexts_.history(state.context), word.letters);
-    return key_with_earlier(key_with_earlier(history, 0) + state.in_model.key(), 0) +
-           state.hotword.key();
+    return key_with_earlier(key_with_earlier(history, 0) + state.in_model.hash(), 0) +
+           state.hotword.hash();
   }
 
- private:
+  // Whether the open word is one of the model's or a hotword, and whether it can still become one.
+  bool is_listed(const State& state) const {
+    return state.in_model.word(index_) != Trie::nowhere || stands_for_hotword(state);
+  }
+  static bool may_be_listed(const State& state) {
+    return state.in_model.is_alive() || state.hotword.is_alive();
+  }
+
   State at_word_start(Contexts::Id context) const {
     return {context, Spelling::at(Trie::root),
             Spelling::at(decoder_.hotwords ? Trie::root : Trie::nowhere)};
   }
 
+ private:
   bool stands_for_hotword(const State& state) const {
-    return decoder_.hotwords && state.hotword.word(*decoder_.hotwords) != Trie::nowhere;
+    return decoder_.hotwords && state.hotword.word(*decoder_.hotword_words) != Trie::nowhere;
   }
 
   // A hotword that the model lacks counts as at least a rare word, 10^-7, whatever <unk> has.
@@ -211,8 +222,9 @@ class WordModelTerm : public Term<WordModelState> {
   const Decoder& decoder_;
   const Trie& index_;
   Contexts& contexts_;
+  const bool is_widened_;
   const double unknown_;  // ln P(<unk>)
-  const double unknown_guess_;
+  const double unknown_look_ahead_;
 };
 
 }  // namespace ctc_op::decode

@@ -3,12 +3,11 @@
 
 #include <vector>
 
-#include "../include/private/decode.h"
 #include "term.h"
 
 namespace ctc_op::decode {
 
-// A deterministic automaton over characters, which knows each state's way to acceptance.
+// A deterministic automaton over characters, with each state's distance from acceptance.
 class Pattern {
  public:
   using Node = uint32_t;
@@ -16,7 +15,12 @@ class Pattern {
 
   explicit Pattern(const ctc_op_pattern& given);
 
-  // Of the nodes that the characters from `first` to `last` lead to, the nearest to acceptance.
+  // Characters with the same symbol lead to the same node. One that no matching text can have has
+  // `no_symbol`.
+  static constexpr int32_t no_symbol = -1;
+  int32_t symbol_of(uint32_t point) const { return run_of(point)->symbol; }
+
+  // Where the code points `first` to `last` lead. If that differs, the node nearest to acceptance.
   Node next(Node node, uint32_t first, uint32_t last) const;
 
   // The fewest characters that lead to acceptance. Only `dead` has no way there.
@@ -26,8 +30,10 @@ class Pattern {
   // Code points that all have one symbol, up to the next run's first.
   struct Run {
     uint32_t first;
-    int32_t symbol;  // -1 if they can never be written
+    int32_t symbol;
   };
+
+  std::vector<Run>::const_iterator run_of(uint32_t point) const;
 
   const size_t symbols_;
   std::vector<Run> runs_;
@@ -37,7 +43,8 @@ class Pattern {
 
 struct PatternState {
   Pattern::Node node;
-  // Byte tokens spell a character in parts. These are its bits so far, and its bytes in UTF-8.
+  // Byte tokens spell a character in parts. These are the bits of its code point so far, how many
+  // bytes it has in all, and how many of those are still to come.
   uint32_t bits : 24, bytes : 3, bytes_left : 3;
   // The space after a word is part of the text only once another word follows.
   uint32_t is_after_word : 1;
@@ -55,7 +62,7 @@ class PatternTerm : public Term<PatternState> {
   double end_text(const State& state) const { return is_accepted(state) ? 0 : forbidden; }
   uint32_t distance_to_end(const State& state, OpenWord) const;
 
-  static uint64_t future(const State& state, OpenWord) {
+  static uint64_t state_hash(const State& state, OpenWord) {
     const uint32_t part = state.bytes_left ? state.bits * 32u + state.bytes * 4u : 0;
     return uint64_t{state.node} << 32 | (part + state.bytes_left) << 1 | state.is_after_word;
   }

@@ -1,16 +1,16 @@
-"""What we know of the world's letters: their cases, their marks, and which of them are said."""
+"""Properties of characters: their cases, their diacritics, and which of them are spoken."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Set
+from collections.abc import Callable, Set
 
 APOSTROPHES = "'\u2019\u2018\u02bc\u00b4\uff07`"
 _SPOKEN_SYMBOLS = "%&@#§°+=\u00d7÷±"  # and every currency's sign
-_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
-# Hebrew's points and accents, Arabic's vowel marks and its stretching stroke, and Syriac's vowels.
-_OPTIONAL_MARKS = re.compile(
+HYPHENS = "-\u2010\u2011"
+# Hebrew's points and accents, Arabic's vowel signs and its stretching stroke, and Syriac's vowels.
+_OPTIONAL_DIACRITICS = re.compile(
     "[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7"
     "\u0610-\u061a\u0640\u064b-\u0652\u0656-\u065f\u0670\u06d6-\u06dc\u06df-\u06e4\u0730-\u074a]"
 )
@@ -19,16 +19,18 @@ _PLAIN_LETTERS = str.maketrans(
     {"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "þ": "th"}
 )
 _ONE_FORM = str.maketrans(dict.fromkeys(APOSTROPHES, "'") | {"\u0131": "i"})
+_ACCENTED_GREEK = "άέήίόύώ"
 # Capitals lose the dot of i and the accents of Greek.
 _LOST_IN_CAPITALS = re.compile("(?<=i)\u0307|(?<=[\u03b1-\u03c9])\u0301")
 
 
 def is_attached(character: str) -> bool:
-    """Whether it is an accent or another mark, or invisible."""
+    """Whether it is an accent or another combining character, or is invisible."""
     return unicodedata.category(character) in ("Mn", "Mc", "Me", "Cf", "Cc")
 
 
 def is_silent(character: str) -> bool:
+    """Whether it is white space, a separator, or punctuation that nobody says aloud."""
     is_punctuation = unicodedata.category(character)[0] == "P" and character not in _SPOKEN_SYMBOLS
     return is_punctuation or character.isspace() or character in "|▁"
 
@@ -37,12 +39,13 @@ def is_spoken_symbol(character: str) -> bool:
     return character in _SPOKEN_SYMBOLS or unicodedata.category(character) == "Sc"
 
 
-def is_unspaced(character: str) -> bool:
-    return unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS)
+def is_punctuation(character: str) -> bool:
+    """Whether it is silent and no part of a word. An apostrophe is a part of its word."""
+    return is_silent(character) and character not in APOSTROPHES
 
 
-def without_optional_marks(text: str) -> str:
-    return _OPTIONAL_MARKS.sub("", text)
+def without_optional_diacritics(text: str) -> str:
+    return _OPTIONAL_DIACRITICS.sub("", text)
 
 
 def width(text: str) -> int:
@@ -55,9 +58,31 @@ def width(text: str) -> int:
 
 
 def likeness(word: str) -> str:
-    """Equal for two ways to write one word: in any case or normal form, with marks or without."""
+    """Equal for two ways to write one word: in any case or normal form, with optional diacritics
+    or without.
+    """
     folded = unicodedata.normalize("NFD", word).casefold().translate(_ONE_FORM)
-    return folded if folded.isascii() else _LOST_IN_CAPITALS.sub("", without_optional_marks(folded))
+    if folded.isascii():
+        return folded
+    return _LOST_IN_CAPITALS.sub("", without_optional_diacritics(folded))
+
+
+def shared_capitals(first: Set[str], second: Set[str]) -> dict[int, str]:
+    """A table that makes `text.translate(table).upper()` the same for a word in either alphabet.
+
+    Plain upper case merges some letters and keeps others apart. This keeps a distinction only if
+    both alphabets make it.
+    """
+
+    def both_have(letters: str) -> bool:
+        return not (first.isdisjoint(letters) or second.isdisjoint(letters))
+
+    table = {"i": "İ"} if both_have("İ\u0131") else {"İ": "I"}
+    table |= {"ß": "ẞ"} if both_have("ßẞ") else {"ẞ": "SS"}
+    accented = _ACCENTED_GREEK + _ACCENTED_GREEK.upper()
+    if not both_have(accented):
+        table |= {letter: unicodedata.normalize("NFD", letter)[0] for letter in accented}
+    return {ord(letter): capital for letter, capital in table.items()}
 
 
 class Alphabet:
@@ -65,18 +90,30 @@ class Alphabet:
 
     Args:
         characters: those that its tokens hold whole.
-        single_bytes: those that are tokens by themselves, and so can make up further letters.
+        single_bytes: those that are tokens by themselves, and so can make up further characters.
+        bytes_write_anything: whether those bytes may make up digits and symbols, and not only
+            letters. A speech model that has no token for a digit says numbers in words.
+
+    Attributes:
+        has_both_cases: whether the model tells capitals from small letters.
+        usual_case: a function that puts a text into the model's case, if it has only one.
     """
 
-    def __init__(self, characters: Set[str], single_bytes: Set[int]) -> None:
+    def __init__(
+        self, characters: Set[str], single_bytes: Set[int], bytes_write_anything: bool = False
+    ) -> None:
         self.characters, self._bytes = set(characters), set(single_bytes)
+        self._bytes_write_anything = bytes_write_anything
         self._apostrophe = next((a for a in APOSTROPHES if a in characters), "")
         lower, upper = (sum(map(case, characters)) for case in (str.islower, str.isupper))
-        self.usual_case = self._lower if upper < lower / 10 else str
-        self.usual_case = self._upper if lower < upper / 10 else self.usual_case
+        self.has_both_cases = min(lower, upper) >= max(lower, upper, 1) / 10
+        self.usual_case: Callable[[str], str] = str
+        if not self.has_both_cases and (lower or upper):
+            self.usual_case = self._lower if lower > upper else self._upper
 
-        # Turkish pairs i with İ and I with a dotless i. A model of many languages has those letters
-        # too, and one that was trained on Python's lower case has a loose dot instead.
+        # Turkish pairs i with İ, and I with a dotless i. Those rules apply only to a small
+        # alphabet, since a multilingual model has the same letters. Nor do they apply if the model
+        # has the combining dot that Python's `lower` makes of İ.
         is_turkic = max(lower, upper) < 50 and "\u0307" not in characters
         self._to_lower = {ord("İ"): "i"} if "\u0307" not in characters else {}
         if is_turkic and "\u0131" in characters:
@@ -95,7 +132,9 @@ class Alphabet:
         )
 
     def fold(self, text: str) -> str | None:
-        """The text as typed if it can be, and otherwise in its case, and its accents or none."""
+        """The nearest that it can write: the text itself, or else the text in the model's letter
+        case, or else that without the accents which the model lacks. None if there is no such form.
+        """
         if self.characters.issuperset(text):
             return text
         normal = unicodedata.normalize("NFC", text)
@@ -105,6 +144,11 @@ class Alphabet:
             return cased
         characters = [self._fold_character(character) for character in self.usual_case(normal)]
         return None if None in characters else "".join(filter(None, characters))
+
+    def capitalised(self, word: str) -> str:
+        """With its first letter in upper case, as at the start of a sentence."""
+        first = next((i for i, character in enumerate(word) if character.isalnum()), 0)
+        return word[:first] + self._upper(word[first : first + 1]) + word[first + 1 :]
 
     def _fold_character(self, character: str) -> str | None:
         if character in APOSTROPHES and character not in self.characters:
@@ -122,9 +166,9 @@ class Alphabet:
         return next(filter(self.characters.issuperset, cased), None)
 
     def _has_bytes_of(self, character: str) -> bool:
-        """Only of a letter or a mark, since a model that has no digits says numbers in words."""
-        is_letter = unicodedata.category(character)[0] in "LM"
-        return is_letter and self._bytes.issuperset(character.encode())
+        kind = unicodedata.category(character)
+        is_allowed = kind[0] in "LM" or (self._bytes_write_anything and kind != "Cs")
+        return is_allowed and self._bytes.issuperset(character.encode())
 
     def _lower(self, text: str) -> str:
         return text.translate(self._to_lower).lower()

@@ -5,7 +5,7 @@
 namespace ctc_op::decode {
 namespace {
 
-constexpr uint32_t most_bytes = 4;  // of a character in UTF-8
+constexpr uint32_t most_bytes = longest_character;
 // The lowest code point that takes this many bytes.
 constexpr uint32_t first_with_bytes[most_bytes + 1] = {0, 0, 0x80, 0x800, 0x10000};
 
@@ -31,9 +31,6 @@ Pattern::Pattern(const ctc_op_pattern& given)
     : symbols_(given.symbols),
       transitions_(given.transitions, given.transitions + given.states * given.symbols),
       distances_(given.states, UINT32_MAX) {
-  for (size_t i = 0; i < given.runs; ++i) {
-    runs_.push_back({static_cast<uint32_t>(given.run_starts[i]), given.run_symbols[i]});
-  }
   // Breadth first, backwards from the accepting nodes.
   std::vector<std::vector<Node>> sources(given.states);
   for (size_t i = 0; i < transitions_.size(); ++i) {
@@ -51,18 +48,29 @@ Pattern::Pattern(const ctc_op_pattern& given)
   for (size_t i = 0; i < queue.size(); ++i) {
     for (const Node source : sources[queue[i]]) reach(source, distances_[queue[i]] + 1);
   }
-  for (Node& target : transitions_) {
-    if (distances_[target] == UINT32_MAX) target = dead;
+  std::vector<bool> is_usable(symbols_);
+  for (size_t i = 0; i < transitions_.size(); ++i) {
+    if (distances_[transitions_[i]] == UINT32_MAX) transitions_[i] = dead;
+    if (transitions_[i] != dead) is_usable[i % symbols_] = true;
   }
+  for (size_t i = 0; i < given.runs; ++i) {
+    const int32_t symbol = given.run_symbols[i];
+    const bool has_symbol = symbol != no_symbol && is_usable[static_cast<size_t>(symbol)];
+    const Run run{static_cast<uint32_t>(given.run_starts[i]), has_symbol ? symbol : no_symbol};
+    if (runs_.empty() || runs_.back().symbol != run.symbol) runs_.push_back(run);
+  }
+}
+
+std::vector<Pattern::Run>::const_iterator Pattern::run_of(uint32_t point) const {
+  const auto is_before = [](uint32_t other, const Run& run) { return other < run.first; };
+  return std::upper_bound(runs_.begin(), runs_.end(), point, is_before) - 1;
 }
 
 Pattern::Node Pattern::next(Node node, uint32_t first, uint32_t last) const {
   if (node == dead || first > last) return dead;
-  const auto is_before = [](uint32_t point, const Run& run) { return point < run.first; };
   Node nearest = dead;
-  for (auto run = std::upper_bound(runs_.begin(), runs_.end(), first, is_before) - 1;
-       run != runs_.end() && run->first <= last; ++run) {
-    if (run->symbol < 0) continue;
+  for (auto run = run_of(first); run != runs_.end() && run->first <= last; ++run) {
+    if (run->symbol == no_symbol) continue;
     const Node target = transitions_[node * symbols_ + static_cast<size_t>(run->symbol)];
     if (distance(target) < distance(nearest)) nearest = target;
   }
@@ -77,7 +85,7 @@ Pattern::Node PatternTerm::after_character(const State& state) const {
 }
 
 double PatternTerm::append(State& state, const Piece& piece, OpenWord) const {
-  for (const char byte : piece.text) {
+  for (const char byte : piece.written.text) {
     if (state.is_after_word) state = {after_space(state), 0, 0, 0, false};
     if (!add_byte(state, static_cast<uint8_t>(byte))) return forbidden;
     const Pattern::Node next = after_character(state);
@@ -93,7 +101,7 @@ double PatternTerm::end_word(State& state, OpenWord) const {
   return may_end && state.bytes_left == 0 ? 0 : forbidden;
 }
 
-// Each character counts as four bytes, so that every byte of one is a step.
+// Each missing character counts as four, so that the distance also falls with each byte of one.
 uint32_t PatternTerm::distance_to_end(const State& state, OpenWord) const {
   if (state.bytes_left > 0) {
     return most_bytes * pattern_.distance(after_character(state)) + state.bytes_left;

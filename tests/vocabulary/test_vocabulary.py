@@ -3,8 +3,18 @@ import pytest
 from matplotlib.figure import Figure
 
 import ctc_op
-from ctc_op import plot
-from ctc_op.text.vocabulary import Vocabulary
+from ctc_op import Vocabulary, plot
+
+
+def certain_of(path, classes):
+    return 9.0 * np.eye(classes)[path]
+
+
+def words_of(tokens, labels, **options):
+    """Each word and its frames, if each label has one frame and the blank is a further class."""
+    logits = certain_of(labels, len(tokens) + 1)
+    words = ctc_op.forced_align(logits, labels, blank=-1).words(tokens, **options)
+    return [(word.text, word.start, word.end) for word in words]
 
 
 @pytest.mark.parametrize(
@@ -12,6 +22,7 @@ from ctc_op.text.vocabulary import Vocabulary
     [
         "-|ab",
         ["-", "|", "a", "b"],
+        [b"-", b"|", b"a", b"b"],
         np.array(["-", "|", "a", "b"]),
         {"b": 3, "-": 0, "a": np.int64(2), "|": 1},
         {3: "b", 0: "-", 2: "a", 1: "|"},
@@ -19,33 +30,34 @@ from ctc_op.text.vocabulary import Vocabulary
 )
 def test_every_form_reads_the_same(given):
     vocabulary = Vocabulary(given)
-    assert vocabulary.pieces == (b"-", b"", b"a", b"b")
-    assert vocabulary.begins_word == (False, True, False, False)
+    assert (vocabulary.blank, vocabulary.separator, vocabulary.classes) == (0, "|", 4)
+    assert vocabulary.decode([2, 0, 2, 1, 3]) == "aa b"
 
 
 @pytest.mark.parametrize(
     ("tokens", "separator", "expected"),
     [
-        (["|", "a", "b", "|", "|", "c"], "|", [("ab", [1, 2]), ("c", [5])]),
-        (["a", " ", "b"], " ", [("a", [0]), ("b", [2])]),
-        (["▁a", "b", "▁", "c"], "▁", [("ab", [0, 1]), ("c", [3])]),
-        (["你", "好"], "", [("你", [0]), ("好", [1])]),
-        (
-            ["##a", "play", "##ing", "#", "###"],
-            "##",
-            [("a", [0]), ("playing", [1, 2]), ("##", [3, 4])],
-        ),
+        (["|", "a", "b", "|", "|", "c"], "|", [("ab", 1, 3), ("c", 5, 6)]),
+        (["a", " ", "b"], " ", [("a", 0, 1), ("b", 2, 3)]),
+        (["▁a", "b", "▁", "c"], "▁", [("ab", 0, 2), ("c", 3, 4)]),
+        (["AH", "B"], "", [("AH", 0, 1), ("B", 1, 2)]),
+        (["##a", "go", "##ing", "#", "###"], "##", [("a", 0, 1), ("going", 1, 3), ("##", 3, 5)]),
+        (["go@@", "od", "da@@", "y"], None, [("good", 0, 2), ("day", 2, 4)]),
+        (["go", "od</w>", "da", "y</w>"], None, [("good", 0, 2), ("day", 2, 4)]),
+        (["你", "好", "。", "O", "K"], None, [("你", 0, 1), ("好。", 1, 3), ("OK", 3, 5)]),
+        (["เ", "ช", "ี", "ย", "ง"], None, [("เชี", 0, 3), ("ย", 3, 4), ("ง", 4, 5)]),
+        (["<|en|>", "<|Speech|>", "h", "i", "<unk>", "o"], None, [("hi", 2, 4), ("o", 5, 6)]),
     ],
 )
-def test_the_separator_groups_tokens_into_words(tokens, separator, expected):
-    assert Vocabulary(tokens, separator).words(range(len(tokens))) == expected
+def test_tokens_are_grouped_into_words(tokens, separator, expected):
+    assert words_of(tokens, list(range(len(tokens))), separator=separator) == expected
 
 
 def test_a_gap_matters_only_when_it_is_used():
-    vocabulary = Vocabulary({"a": 1, "b": 3})
-    assert vocabulary.words([1, 3]) == [("ab", [0, 1])]
+    tokens, logits = {"a": 1, "b": 3}, certain_of([1, 3], 4)
+    assert [word.text for word in ctc_op.forced_align(logits, [1, 3]).words(tokens)] == ["ab"]
     with pytest.raises(ValueError, match="no token for class 2"):
-        vocabulary.words([1, 2])
+        ctc_op.forced_align(logits, [1, 2]).words(tokens)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +68,7 @@ def test_a_gap_matters_only_when_it_is_used():
         ({"a": -1}, ValueError, "class of 'a' is -1"),
         ({"a": 10**12}, ValueError, "outside 0 to"),
         ({"a": 1, "b": 1}, ValueError, "'a' and 'b' both have class 1"),
-        ([b"a"], TypeError, "token of class 0 is b'a'"),
+        ([7], TypeError, "token of class 0 is 7"),
         ({"a": 0}.keys(), TypeError, "not a dict_keys"),
         (None, TypeError, "not a NoneType"),
     ],
@@ -79,10 +91,10 @@ def test_a_bad_vocabulary_is_explained(given, error, pattern):
 )
 def test_it_must_fit_the_scores(given, blank, fits):
     if fits:
-        assert Vocabulary(given, blank=blank).blank_of(3) == blank
+        assert Vocabulary(given, blank=blank, classes=3).blank == blank
     else:
         with pytest.raises(ValueError, match="but the scores have 3 classes"):
-            Vocabulary(given, blank=blank).blank_of(3)
+            Vocabulary(given, blank=blank, classes=3)
 
 
 @pytest.mark.parametrize(
@@ -127,32 +139,44 @@ def test_every_function_takes_what_get_vocab_gives(tokens, separator):
     ],
 )
 def test_the_blank_is_worked_out(given, classes, blank):
-    assert Vocabulary(given.split()).blank_of(classes) == blank
+    assert Vocabulary(given.split(), classes=classes).blank == blank
 
 
-def test_a_blank_that_is_in_doubt_is_asked_for():
-    with pytest.raises(ValueError, match="class 2 or 3: pass blank="):
-        Vocabulary(["a", "b", "<pad>", "[PAD]"]).blank_of(4)
-    with pytest.warns(UserWarning, match="pass blank=3"):
-        assert Vocabulary(["_", "a", "b", "[PAD]"]).blank_of(4) == 0
-    with pytest.warns(UserWarning, match="no token is named as a blank"):
-        assert Vocabulary("abc").blank_of(3) == 0
+@pytest.mark.parametrize(
+    ("tokens", "classes"),
+    [(["a", "b", "<pad>", "[PAD]"], 4), (["_", "a", "b", "[PAD]"], 4), ("abc", 3)],
+)
+def test_a_blank_that_is_in_doubt_is_asked_for(tokens, classes):
+    with pytest.raises(ValueError, match=r"the blank could be class .* pass blank="):
+        Vocabulary(tokens, classes=classes)
+
+
+def test_tokens_that_would_all_be_one_class_off_are_refused():
     with pytest.raises(ValueError, match="class 0 looks like the blank"):
-        ctc_op.align_text(9 * np.eye(3)[[0, 1, 0, 0, 0]], "a", "ab")
+        ctc_op.align_text(certain_of([0, 1, 0, 0, 0], 3), "a", "ab")
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    ("given", "usual", "other"), [("<s> <pad> | a b", 0, 1), ("<s> </s> | a <pad>", 4, 0)]
+    ("given", "blanks"),
+    [
+        ("<s> <pad> | a b", [0, 1]),
+        ("<s> </s> | a <pad>", [4, 0]),
+        ("<unk> <pad> | a b", [0, 1]),
+        ("_ b | a [PAD]", [0, 4]),
+    ],
 )
-def test_the_scores_show_when_another_marker_is_the_blank(given, usual, other):
-    tokens, logits = given.split(), 9 * np.eye(5)[[other, 3, other, other]]
-    with pytest.warns(UserWarning, match=f"blank={other}"):
-        ctc_op.align_text(logits, "a", tokens)
-    with pytest.warns(UserWarning, match=f"blank={other}"):
-        ctc_op.BeamDecoder(tokens).decode(logits)
-    assert ctc_op.BeamDecoder(tokens, blank=other).decode(logits)[0].text == "a"
-    assert ctc_op.BeamDecoder(tokens).decode(9 * np.eye(5)[[usual, 3, usual]])[0].text == "a"
+def test_the_scores_show_which_special_token_is_the_blank(given, blanks):
+    tokens = given.split()
+    decoder = ctc_op.BeamDecoder(tokens)
+    for blank in blanks:
+        logits = certain_of([blank, 3, blank, 3, blank, blank], 5)
+        assert decoder.decode(logits)[0].text == "aa"
+        assert ctc_op.align_text(logits, "aa", tokens).words[0].confidence > 0.99
+        stream = decoder.stream()
+        for frame in logits:
+            stream.feed(frame[None])
+        assert stream.finish() == decoder.decode(logits)
 
 
 @pytest.mark.parametrize(
@@ -164,6 +188,9 @@ def test_the_scores_show_when_another_marker_is_the_blank(given, usual, other):
         (["a", "|", " ", "{", "}"], " "),
         (["▁a", "b", "|"], "▁"),
         (["a", "##b"], "##"),
+        (["a@@", "b"], "@@"),
+        (["a", "b</w>"], "</w>"),
+        (["<space>", "a", "|"], "<space>"),
         (["Ġa", "b"], "Ġ"),
         (["Ġ", "ġ", "a", " "], " "),
     ],
@@ -178,6 +205,7 @@ def test_the_separator_is_worked_out(tokens, separator):
         (["▁caf", "<0xC3>", "<0xA9>"], "café"),
         (["Ġcaf", "Ã", "©"], "café"),
         (["▁caf", "<0xC3>", "s"], "caf\ufffds"),
+        ([b" caf", b"\xc3", b"\xa9"], "café"),
         (["Ġcaf", "©"], "caf\ufffd"),
     ],
 )

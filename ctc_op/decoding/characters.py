@@ -1,0 +1,59 @@
+"""The table of characters that the native decoder has in place of Unicode's data."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Set
+
+import numpy as np
+
+from ctc_op._core.arrays import Array
+from ctc_op._core.library import lib
+from ctc_op.vocabulary import letters, scripts
+from ctc_op.vocabulary.spelling import Speller
+
+# Byte tokens can write any character. Outside these ranges the basic plane has only ideographs,
+# Hangul and private characters, none of which is punctuation or has a case.
+_NOTABLE_RANGES = (range(0x3400), range(0xA000, 0xAC00), range(0xFB00, 0x10000))
+
+
+def flag_runs(speller: Speller) -> tuple[Array, Array]:
+    """The code points at which the `ctc_op_character_flag`s change, and the flags from each on."""
+    flags = np.zeros(scripts.UNSPACED_BLOCKS[-1][1] + 2, np.uint8)
+    for first, last in scripts.UNSPACED_BLOCKS:
+        flags[first : last + 1] = lib.CTC_OP_UNSPACED
+    notable = [c for c in _writable(speller) if ord(c) + 1 < len(flags)]
+    flags[list(map(ord, notable))] = list(map(_flags_of, notable))
+    # A model that has no other punctuation writes a hyphen only within a word.
+    if set(filter(letters.is_punctuation, speller.alphabet.characters)) == {"-"}:
+        flags[ord("-")] = lib.CTC_OP_HYPHEN
+    if not speller.pieces.separator:  # Each token is one whole word.
+        flags &= ~np.uint8(lib.CTC_OP_UNSPACED)
+    starts = np.flatnonzero(np.append(True, flags[1:] != flags[:-1]))
+    return starts, flags[starts]
+
+
+def in_upper_case(speller: Speller, capitals: dict[int, str]) -> dict[int, str]:
+    """The form of each character that `shared_capitals` changes, by its code point."""
+    forms = ((c, c.translate(capitals).upper()) for c in _writable(speller))
+    return {ord(character): form for character, form in forms if form != character}
+
+
+def _writable(speller: Speller) -> Set[str]:
+    if speller.pieces.has_partial_characters:
+        return {*speller.alphabet.characters, *map(chr, itertools.chain(*_NOTABLE_RANGES))}
+    return speller.alphabet.characters
+
+
+@functools.cache
+def _flags_of(character: str) -> int:
+    properties = {
+        lib.CTC_OP_PUNCTUATION: letters.is_punctuation(character),
+        lib.CTC_OP_HYPHEN: character in letters.HYPHENS,
+        lib.CTC_OP_OPTIONAL_DIACRITIC: not letters.without_optional_diacritics(character),
+        lib.CTC_OP_UNSPACED: scripts.has_unspaced(character),
+        lib.CTC_OP_JOINS_PREVIOUS: scripts.joins_previous(character),
+        lib.CTC_OP_JOINS_NEXT: scripts.joins_next(character),
+    }
+    return sum(flag for flag, is_set in properties.items() if is_set)

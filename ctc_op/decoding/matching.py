@@ -1,0 +1,209 @@
+"""How a language model's words match a vocabulary: as words or as tokens, and in which case."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ctc_op._core.arrays import Array
+from ctc_op._warnings import refuse
+from ctc_op.decoding.model import LanguageModel
+from ctc_op.vocabulary.letters import is_silent, shared_capitals
+from ctc_op.vocabulary.pieces import Pieces
+from ctc_op.vocabulary.scripts import has_unspaced
+from ctc_op.vocabulary.separator import SPACES_IN_MODELS, subword_affix
+from ctc_op.vocabulary.spelling import Speller
+from ctc_op.vocabulary.tokens import is_special, is_unknown
+
+Unit: TypeAlias = Literal["word", "token"]
+
+_NEMO_OFFSET = 100  # NeMo's models write token i as chr(100 + i).
+_FEWEST_LETTERS = 20  # of a model that nothing else shows to be one of letters
+
+
+class Match(NamedTuple):
+    """What the native decoder needs to score a vocabulary's texts with a model."""
+
+    # For a model of tokens: what each class is in the model, with spaces between. Otherwise empty.
+    tokens: Sequence[str]
+    # For a model of words that must be compared in upper case: the table of `shared_capitals`.
+    capitals: dict[int, str] | None
+    # Whether it has nothing in a script without spaces, as a model of English has no Chinese.
+    lacks_unspaced: bool
+    # The mean of -ln P over the words of a text, as far as its unigrams show.
+    word_cost: float
+
+
+def match(model: LanguageModel, speller: Speller, unit: Unit | None, strict: bool) -> Match:
+    """Refuses a model that cannot help with this vocabulary."""
+    pieces, sample = speller.pieces, model._sample
+    if unit != "word" and _is_in_nemos_coding(sample, pieces):
+        coded = [chr(_NEMO_OFFSET + c) for c in range(len(pieces))]
+        return _match_of_tokens(model, speller, [[token] for token in coded], False, strict)
+
+    ordinary = [word for word in sample if not is_special(word)]
+    lacks_unspaced = sum(map(has_unspaced, ordinary)) <= len(ordinary) / 100
+    capitals = _capitals(model, speller)
+    has_subwords = subword_affix(ordinary, least_share=0.1) is not None
+    is_of_letters = not has_subwords and _is_of_letters(model, pieces)
+    if unit == "token" or (unit is None and pieces.separator and (has_subwords or is_of_letters)):
+        tokens = _tokens_in_model(model, pieces, capitals, is_of_letters, lacks_unspaced)
+        return _match_of_tokens(model, speller, tokens, lacks_unspaced, strict)
+
+    if strangers := _unwritable(ordinary, speller, capitals):
+        refuse(
+            f"{model.path}: the vocabulary can spell almost none of the model's words, such as "
+            f"{strangers[0]!r}, so every word would be unknown. Pass a model of its language",
+            strict,
+        )
+    log_probabilities = model._unigrams()
+    return Match((), capitals, lacks_unspaced, _mean_cost(log_probabilities, 1))
+
+
+def _is_in_nemos_coding(words: Sequence[str], pieces: Pieces) -> bool:
+    """A model of letters can be in the same range, but then nearly all of its words are tokens."""
+    if not all(len(word) == 1 and 0 <= ord(word) - _NEMO_OFFSET < len(pieces) for word in words):
+        return False
+    tokens = {text.lower() for text in (*pieces.tokens.ordinary, *SPACES_IN_MODELS)}
+    return sum(word.lower() not in tokens for word in words) > len(words) / 20
+
+
+def _is_of_letters(model: LanguageModel, pieces: Pieces) -> bool:
+    """Many Chinese words are one character, so a single longer one shows a model of words."""
+    words = model._sample
+    longer = [word for word in words if len(word) > 1 and not is_special(word)]
+    if len(longer) >= len(words) / 10 or any(map(has_unspaced, longer)):
+        return False
+    has_space = bool(_space_in(model, pieces))
+    return has_space or len(words) >= _FEWEST_LETTERS or any(map(has_unspaced, words))
+
+
+def _space_in(model: LanguageModel, pieces: Pieces) -> str:
+    """What a model of letters has between words, if anything."""
+    names = (model._as_listed(name) for name in (pieces.separator, *SPACES_IN_MODELS) if name)
+    return next(filter(model._lists, names), "")
+
+
+def _capitals(model: LanguageModel, speller: Speller) -> dict[int, str] | None:
+    """None if words can be compared as they are written."""
+    (has_lower, has_upper), characters = model._cases, speller.alphabet.characters
+    if has_lower and has_upper:
+        if speller.alphabet.has_both_cases:  # Both tell the cases apart.
+            return None
+    elif not any(map(str.isupper if has_lower else str.islower, characters)):
+        return None
+    counts = Counter(character for word in model._sample for character in set(word))
+    usual = {character for character, count in counts.items() if count > len(model._sample) / 200}
+    return shared_capitals(usual, characters)
+
+
+def _in_common_case(text: str, capitals: dict[int, str] | None) -> str:
+    return text if capitals is None else text.translate(capitals).upper()
+
+
+def _unwritable(words: list[str], speller: Speller, capitals: dict[int, str] | None) -> list[str]:
+    """Those of the words that the vocabulary cannot write, if that is over nine tenths of them."""
+    pieces = speller.pieces
+    alphabet = set(_in_common_case("".join(speller.alphabet.characters), capitals))
+    tokens = {_in_common_case(pieces.joined([c]), capitals) for c in range(len(pieces))}
+
+    def can_write(word: str) -> bool:
+        cased = _in_common_case(word, capitals)
+        return alphabet.issuperset(cased) if pieces.separator else cased in tokens
+
+    strangers = [word for word in words if not (can_write(word) or speller.can_write(word))]
+    return strangers if len(strangers) > 0.9 * len(words) else []
+
+
+def _tokens_in_model(
+    model: LanguageModel,
+    pieces: Pieces,
+    capitals: dict[int, str] | None,
+    is_of_letters: bool,
+    lacks_unspaced: bool,
+) -> list[list[str]]:
+    """The model's words for each class. One that it lacks is <unk>, or else is not scored."""
+    words, unigrams = model._words(), model._unigrams()
+    # Of words that differ only in case, the likeliest comes last and so counts.
+    ids = (i for i in np.argsort(unigrams).tolist() if unigrams[i] > -np.inf)
+    listed = {_in_common_case(words[i], capitals): words[i] for i in ids}
+    space = [_space_in(model, pieces)] if pieces.separator else []
+
+    def in_model(text: str) -> str | None:
+        return listed.get(_in_common_case(text, capitals))
+
+    def tokens_of(c: int) -> list[str]:
+        token, piece, text = pieces.tokens.texts[c] or "", pieces[c], pieces.joined([c])
+        if found := in_model(token):
+            return [found]
+        if piece.is_special or not token:
+            return ["<unk>"] if is_unknown(token) else []
+        scored = [
+            letter
+            for letter in _in_common_case(text, capitals)
+            if in_model(letter)
+            or not (is_silent(letter) or (lacks_unspaced and has_unspaced(letter)))
+        ]
+        if not is_of_letters and not all(map(is_silent, scored)):
+            return ["<unk>"]
+        letters = [in_model(letter) or "<unk>" for letter in scored]
+        return list(filter(None, space * piece.begins_word + letters + space * piece.ends_word))
+
+    return [tokens_of(c) for c in range(len(pieces))]
+
+
+def _match_of_tokens(
+    model: LanguageModel,
+    speller: Speller,
+    tokens: list[list[str]],
+    lacks_unspaced: bool,
+    strict: bool,
+) -> Match:
+    pieces, words, unigrams = speller.pieces, model._words(), model._unigrams()
+    if objection := _why_other_tokens(model, pieces, tokens, words, unigrams):
+        refuse(
+            f"{model.path}: it is a model of other tokens than the vocabulary's: {objection}. "
+            "Build it with the same tokenizer, or if it is a model of words, pass lm_unit='word'",
+            strict,
+        )
+    # A word costs as much as its tokens, of which exactly one is the first or the last of a word.
+    at_boundary = set()
+    for piece, own in zip(pieces, tokens, strict=True):
+        if own and not piece.is_special:
+            if piece.begins_word or has_unspaced(piece.text.decode(errors="ignore")):
+                at_boundary.add(own[0])
+            elif piece.ends_word:
+                at_boundary.add(own[-1])
+    word_cost = _mean_cost(unigrams, np.array([word in at_boundary for word in words]))
+    return Match([" ".join(own) for own in tokens], None, lacks_unspaced, word_cost)
+
+
+def _why_other_tokens(
+    model: LanguageModel, pieces: Pieces, tokens: list[list[str]], words: list[str], unigrams: Array
+) -> str | None:
+    written = {token for own in tokens for token in own}
+    is_stranger = np.array([word not in written and not is_special(word) for word in words])
+    probabilities = np.exp(unigrams)
+    if probabilities @ is_stranger > 0.25 * probabilities.sum():
+        return f"the vocabulary lacks its {words[np.argmax(probabilities * is_stranger)]!r}"
+    # No model knows all characters of a large alphabet, so only longer tokens count here.
+    longer = [
+        c
+        for c, piece in enumerate(pieces)
+        if tokens[c] and not piece.is_special and len(pieces.tokens.texts[c] or "") > 1
+    ]
+    lacking = [c for c in longer if not all(map(model._lists, tokens[c]))]
+    if len(lacking) > max(0.75 * len(longer), 0.25 * len(pieces)):
+        return f"it lacks most of them, such as {pieces.tokens.texts[lacking[0]]!r}"
+    return None
+
+
+def _mean_cost(log_probabilities: Array, words_begun: Array | int) -> float:
+    """The entropy of the unigrams, over the mean number of words that one of them begins."""
+    probabilities = np.exp(log_probabilities)
+    words = (probabilities * words_begun).sum()
+    costs = np.where(probabilities > 0, -log_probabilities, 0)
+    return float(probabilities @ costs / words) if words > 0 else 0.0

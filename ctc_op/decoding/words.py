@@ -1,0 +1,61 @@
+"""From the frames of a hypothesis's labels to its timed words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ctc_op._core.library import ffi
+from ctc_op.transcript.words import Word
+from ctc_op.vocabulary.pieces import Pieces
+
+_DOUBLES, _LABELS = ffi.typeof("double*"), ffi.typeof("int64_t*")
+
+
+def timed_words(words: Sequence[tuple[str, list[int]]], spans: Any, count: int) -> list[Word]:
+    """`words` is from `Pieces.words`, and `spans` points to `count` of `ctc_op_span`."""
+    numbers = ffi.unpack(ffi.cast(_DOUBLES, spans), 3 * count)
+    timed = []
+    for text, positions in words:
+        frames = probability_sum = 0.0
+        for position in positions:
+            frames += numbers[3 * position + 1] - numbers[3 * position]
+            probability_sum += numbers[3 * position + 2]
+        start, end = numbers[3 * positions[0]], numbers[3 * positions[-1] + 1]
+        timed.append(Word(text, start, end, probability_sum / frames))
+    return timed
+
+
+class SettledWords:
+    """The words of a stream that no later frame can change."""
+
+    def __init__(self, pieces: Pieces) -> None:
+        self._pieces = pieces
+        self._words: list[Word] = []
+        self._done = 0  # how many labels those words have used up
+        self._next_try = 1  # how many spans there must be before it is worth looking again
+
+    def update(self, partial: Any) -> list[Word]:
+        """Add the words that are complete in this `ctc_op_partial`, and return all so far."""
+        span_count, done = partial.span_count, self._done
+        if span_count < self._next_try:
+            return self._words
+        labels = ffi.unpack(
+            ffi.cast(_LABELS, partial.settled_labels) + done, partial.label_count - done
+        )
+        words = self._pieces.words(labels)
+        if words and not self._is_ended(labels[words[-1][1][-1] :]):
+            # Half a character may yet become punctuation, which belongs to the word before it.
+            del words[-2 if words[-1][0].endswith("\N{REPLACEMENT CHARACTER}") else -1 :]
+        words = [word for word in words if done + word[1][-1] < span_count]
+        if words:
+            timed = timed_words(words, partial.settled_spans + done, span_count - done)
+            self._words, self._done = self._words + timed, done + words[-1][1][-1] + 1
+        # The longer a word goes on, the more it costs to look at, and the rarer that must be.
+        self._next_try = span_count + 1 + (span_count - self._done) // 64
+        return self._words
+
+    def _is_ended(self, labels: list[int]) -> bool:
+        """Whether a word boundary follows the first of these labels."""
+        last, *later = (self._pieces[label] for label in labels)
+        return last.ends_word or any(piece.begins_word or piece.ends_word for piece in later)

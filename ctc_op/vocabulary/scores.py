@@ -1,0 +1,43 @@
+"""Where scores meet tokens, in the decoder, `align_text` and the pictures."""
+
+from __future__ import annotations
+
+from numpy.typing import ArrayLike
+
+from ctc_op._core.arrays import Array
+from ctc_op._core.inputs import Batch, as_scores, unlabelled_batch
+from ctc_op._core.options import make_options
+from ctc_op._core.probabilities import live_frames, read_probabilities
+from ctc_op._core.views import view_of
+from ctc_op.vocabulary.resolver import Evidence, Resolver, Roles
+
+
+def one_utterance(logits: ArrayLike) -> Array:
+    scores = as_scores(logits)
+    if scores.ndim != 2:
+        raise ValueError(f"logits must be one utterance, [T, A], but its shape is {scores.shape}")
+    return scores
+
+
+def batch_for(
+    resolver: Resolver,
+    scores: Array,
+    input_lengths: ArrayLike | None = None,
+    batch_first: bool = False,
+    from_logits: bool = True,
+) -> tuple[Batch, Roles]:
+    """The scores as a batch without labels, and the blank and separator that go with them."""
+    roles = resolver.certain(scores.shape[-1])
+    options = make_options(
+        blank=roles.blank if roles else 0, batch_first=batch_first, from_logits=from_logits
+    )
+    batch = read_probabilities(scores, unlabelled_batch(view_of(scores), input_lengths, options))
+    if roles is None:
+        evidence = Evidence(resolver, scores.shape[-1])
+        for frames in live_frames(scores, batch):
+            evidence.add(frames)
+            if evidence.is_complete:
+                break
+        roles = evidence.resolve()
+        batch.options = options._replace(blank=roles.blank)
+    return batch, roles

@@ -1,0 +1,106 @@
+// Scores the words of a text whose tokens do not show where they all begin and end.
+//
+// In Chinese or Thai a word may end after almost any character, so one text can be divided into
+// words in many ways. Its score is that of the best way. This term finds it as the text grows, by
+// the Viterbi algorithm: it keeps the best segmentation for each state in which the language model
+// and the lexicon can be. All of them belong to one prefix, so they take one place in the beam.
+//
+// A word runs on past a possible boundary only if the lexicon lists it, or without a lexicon the
+// language model or a hotword. Otherwise a whole sentence could pass as one unknown word.
+//
+// Two more things need the text character by character, and are therefore done here. After a listed
+// word and a hyphen, the lexicon allows another listed word. And tokens that are parts of
+// characters are joined, since a character's script and case are only known once it is whole.
+//
+// Where the decoder has this term, it takes the place of the word bonus and of the terms for a
+// model of words, hotwords and a lexicon.
+#pragma once
+
+#include "language_model.h"
+#include "lexicon.h"
+
+namespace ctc_op::decode {
+
+class SegmentationTerm : public Term<uint32_t> {
+ public:
+  using State = uint32_t;  // an index into `stored_`
+
+  // `contexts` is null without a language model.
+  SegmentationTerm(const Decoder& decoder, Contexts* contexts, bool is_widened);
+
+  // These keep their own account of the open word.
+  State start();
+  double append(State& state, const Piece& piece, OpenWord);
+  double end_word(State& state, OpenWord);
+  double end_text(State state);
+  double look_ahead(State state, OpenWord) const;
+  double partial_bonus(State state) const;
+  uint32_t distance_to_end(State state, OpenWord) const;
+  uint64_t state_hash(State state, OpenWord) const;
+
+  size_t stored_size() const { return stored_.size() + segmentations_.size(); }
+
+  // Frees all states but these, and gives them their new indices. Returns where they hold the ids
+  // of the language model's contexts.
+  std::vector<Contexts::Id*> keep_only(const std::vector<State*>& states);
+
+ private:
+  // One way to divide the text so far into words.
+  struct Segmentation {
+    double score;  // relative to the prefix's best
+    uint64_t hash;
+    OpenWord word;
+    bool spans_boundary;  // whether the open word has run on past a place where it could end
+    bool is_unscored;     // whether the open word is in a script that the model does not know
+    WordModelTerm::State model;
+    LexiconTerm::State lexicon;
+  };
+
+  // What all segmentations of a prefix share.
+  struct Shared {
+    WordBoundaries boundaries;
+    OpenWord shortest_word;  // the open word if each word ends as soon as it can
+    HotwordTerm::State hotwords;
+    char partial[longest_character];  // the first bytes of an unfinished character
+    uint8_t partial_size;
+  };
+
+  struct Stored {
+    Shared shared;
+    uint32_t first, last;  // in `segmentations_`
+  };
+
+  Slice<Segmentation> segmentations_of(State state) const {
+    return {segmentations_.data() + stored_[state].first,
+            segmentations_.data() + stored_[state].last};
+  }
+
+  // A change loads a state into `shared_` and `current_`, works on those, and stores a new state.
+  void load(State state);
+  double store(State& state);
+  double add_byte(char byte);
+  double add_character();
+  double end_shortest_word();
+  bool lexicon_allows_partial_character() const;
+
+  Segmentation ended(Segmentation segmentation);
+  Segmentation extended(Segmentation segmentation, const Piece& character, uint8_t flags) const;
+  Segmentation hyphenated(Segmentation segmentation, const Piece& hyphen, uint8_t flags) const;
+  void keep_if_best(Segmentation segmentation);
+  bool is_scored(const Segmentation& segmentation) const {
+    return model_ && !segmentation.is_unscored;
+  }
+
+  const Decoder& decoder_;
+  std::optional<WordModelTerm> model_;
+  std::optional<HotwordTerm> hotwords_;
+  std::optional<LexiconTerm> lexicon_;
+
+  std::vector<Stored> stored_;
+  std::vector<Segmentation> segmentations_;
+
+  Shared shared_{};
+  std::vector<Segmentation> current_, next_;
+};
+
+}  // namespace ctc_op::decode
