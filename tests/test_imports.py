@@ -42,7 +42,7 @@ ALLOWED = {
     | {"av", "charset_normalizer", "srt", "torch*", "tqdm", "transformers*", "webvtt"},
     "text": set(),
     "torch": {"_core", "_warnings", "label_graph", "torch*"},
-    "transcript": {"_cached", "_warnings", "vocabulary"},
+    "transcript": {"_cached", "_core", "_stored", "vocabulary"},
     "transformers": {"_core", "graph", "op", "pycuda"},
     "vocabulary": {"_cached", "_core", "_warnings"},
     "warpctc": {"_core"},

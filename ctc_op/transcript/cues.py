@@ -10,10 +10,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ctc_op.transcript.sentences import ends_sentence, line_breaks
-from ctc_op.transcript.words import TextWord
+from ctc_op.transcript.words import Stretches, TextWord
 from ctc_op.vocabulary.letters import width
-
-Stretches = Sequence[tuple[float, float]]
 
 LINE_WIDTH = 42  # and a cue has up to two lines
 SHORTEST_CUE, LONGEST_CUE, LONGEST_PAUSE = 0.8, 7.0, 1.5  # in seconds
@@ -39,7 +37,8 @@ class _Unit(NamedTuple):
 
 def make_cues(
     text: str, words: Sequence[TextWord], unspoken: Sequence[TextWord], untranscribed: Stretches
-) -> list[Cue]:
+) -> list[list[Cue]]:
+    """The words of each cue, with their punctuation and the space or line break after them."""
     offsets = {word.offset for word in unspoken}
     sayable = [word for word in words if word.start is not None or word.offset in offsets]
     return [cue for units in _sentences(text, sayable, untranscribed) for cue in _cut(units)]
@@ -100,13 +99,13 @@ def _cut_between(text: str, word: TextWord, following: TextWord) -> int:
     return following.offset
 
 
-def _cut(units: list[_Unit]) -> Iterator[Cue]:
+def _cut(units: list[_Unit]) -> Iterator[list[Cue]]:
     """Halve a sentence, at typed line breaks, clauses and pauses, until each piece fits."""
     start, end = units[0].start, units[-1].end
     ends = list(itertools.accumulate(width(unit.text) for unit in units))
     whole = _line(units)
     if len(units) == 1 or (end - start <= LONGEST_CUE and width(whole) <= LINE_WIDTH):
-        yield Cue(start, end, whole)
+        yield _laid_out(units)
         return
 
     def merit(i: int) -> float:
@@ -119,12 +118,23 @@ def _cut(units: list[_Unit]) -> Iterator[Cue]:
     if end - start <= LONGEST_CUE and width(whole) <= 2 * LINE_WIDTH + 1:
         # Two cues that break where the text does are better than one that breaks elsewhere.
         for i in cuts[:1] if units[cuts[0] - 1].ends_line else cuts:
-            lines = [_line(units[:i]), _line(units[i:])]
-            if max(map(width, lines)) <= LINE_WIDTH:
-                yield Cue(start, end, "\n".join(lines))
+            if max(width(_line(units[:i])), width(_line(units[i:]))) <= LINE_WIDTH:
+                yield _laid_out(units[:i], "\n") + _laid_out(units[i:])
                 return
     yield from _cut(units[: cuts[0]])
     yield from _cut(units[cuts[0] :])
+
+
+def _laid_out(line: list[_Unit], line_end: str = "") -> list[Cue]:
+    """The units of one line, with single spaces between them and `line_end` after the last."""
+    spaces = [
+        " " if unit.text.endswith(" ") or following.text.startswith(" ") else ""
+        for unit, following in itertools.pairwise(line)
+    ]
+    return [
+        Cue(unit.start, unit.end, _line([unit]) + after)
+        for unit, after in zip(line, [*spaces, line_end], strict=True)
+    ]
 
 
 def _line(units: list[_Unit]) -> str:

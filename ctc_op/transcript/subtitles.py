@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ctc_op.transcript.cues import Cue
 
@@ -27,6 +27,19 @@ def escape(text: str, extension: str) -> str:
     if extension == ".vtt":
         return html.escape(text, quote=False)
     return _SRT_MARKUP.sub("\\g<0>\u2060", text).translate(_WIDE_BRACES)
+
+
+def marked_up(words: Sequence[Cue], extension: str, with_timestamps: bool) -> Cue:
+    """One cue of these words, escaped, and perhaps with WebVTT's timestamp before each word."""
+    start, end = words[0].start, words[-1].end
+    if not with_timestamps:
+        return Cue(start, end, escape("".join(word.text for word in words), extension))
+    text, milliseconds = "", round(start * 1000)
+    for word in words:
+        # WebVTT requires each timestamp to be later than the cue's start and the one before it.
+        milliseconds = max(round(word.start * 1000), milliseconds + 1)
+        text += f"<{clock(milliseconds / 1000)}>{escape(word.text, extension)}"
+    return Cue(start, end, text)
 
 
 def lay_out(cues: Iterable[Cue], extension: str) -> Iterator[str]:

@@ -6,8 +6,8 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from ctc_op.transcript.cues import Stretches, visible
-from ctc_op.transcript.words import TextLine, TextWord, spoken
+from ctc_op.transcript.cues import visible
+from ctc_op.transcript.words import Stretches, TextLine, TextWord, spoken
 from ctc_op.vocabulary.letters import is_silent
 
 
@@ -19,13 +19,17 @@ def ctm(name: str, words: Sequence[TextWord]) -> Iterator[str]:
         yield f"{recording} 1 {start:.3f} {end - start:.3f} {bare} {word.confidence:.3f}"
 
 
-def manifest(audio: str, lines: Sequence[TextLine]) -> Iterator[str]:
+def manifest(audio: str, rows: Sequence[TextLine]) -> Iterator[str]:
     """A training set in JSON Lines, with NeMo's keys."""
-    for text, start, end, confidence in lines:
-        if start is not None and end is not None:
-            span = {"offset": round(start, 6), "duration": round(end - start, 6)}
-            row = {"audio_filepath": audio, **span, "text": text, "confidence": confidence}
-            yield json.dumps(row, ensure_ascii=False)
+    for start, end, row in spoken(rows):
+        offset, end = round(start, 6), round(end, 6)
+        duration = round(end - offset, 6)
+        if offset + duration > end:  # by a rounding error, which would overlap the next row
+            duration = round(duration - 1e-6, 6)
+        place = {"audio_filepath": audio, "offset": offset, "duration": duration}
+        yield json.dumps(
+            place | {"text": row.text, "confidence": row.confidence}, ensure_ascii=False
+        )
 
 
 def text_grid(

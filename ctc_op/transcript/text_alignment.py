@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import bisect
+import dataclasses
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from ctc_op._cached import cached_property
-from ctc_op._warnings import warn
-from ctc_op.transcript import subtitles, tables
+from ctc_op._stored import opened, stored
+from ctc_op.transcript import rows, subtitles, tables
+from ctc_op.transcript.boundaries import acoustic_times
 from ctc_op.transcript.cues import hold, make_cues
 from ctc_op.transcript.files import write_whole
 from ctc_op.transcript.sentences import typed_lines
-from ctc_op.transcript.words import TextLine, TextWord, spoken
+from ctc_op.transcript.spectrum import SpectralChange, spectral_change
+from ctc_op.transcript.words import TextLine, TextWord, require_seconds, spoken
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,15 +53,14 @@ class TextAlignment:
     line_confidences: Sequence[float] = field(default=(), compare=False)
     audio: str | None = field(default=None, compare=False)
     _blank: int = field(default=0, compare=False)  # that of `path`
+    _is_refined: bool = field(default=False, compare=False)
 
     @cached_property
     def lines(self) -> list[TextLine]:
         """Each line of the text that is not empty, with its times and confidence."""
         lines: list[TextLine] = []
-        offsets = [word.offset for word in self.words]
-        for offset, text in typed_lines(self.text):
-            first, last = (bisect.bisect_left(offsets, at) for at in (offset, offset + len(text)))
-            if not (said := list(spoken(self.words[first:last]))):
+        for text, words in self._words_by_line():
+            if not (said := list(spoken(words))):
                 lines.append(TextLine(text, None, None, 0.0))
                 continue
             known = self.line_confidences[len(lines) : len(lines) + 1]
@@ -65,35 +68,130 @@ class TextAlignment:
             lines.append(TextLine(text, said[0][0], said[-1][1], confidence))
         return lines
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .srt, .vtt, .ctm, .TextGrid, .json or .jsonl file, whole or not at all."""
+    def training_rows(self) -> list[TextLine]:
+        """The rows of a .jsonl file: stretches to cut out, each with only the words said in it.
+
+        A line is split wherever the text and the speech differ, and loses its speakers' labels and
+        directions. Each row has its line's confidence. Rows are padded by up to 0.2 s into the
+        silence around them, and never overlap.
+        """
+        require_seconds(self.frame_seconds, "a training set")
+        unspoken, starts = set(self.unspoken), [start for start, _ in self.untranscribed]
+        pieces = (
+            row
+            for line, (_, words) in zip(self.lines, self._words_by_line(), strict=True)
+            for row in rows.split_line(self.text, words, line.confidence, unspoken, starts)
+        )
+        return list(rows.padded(pieces, self.untranscribed, self.duration))
+
+    def refined(self, audio: tuple[ArrayLike, float] | None = None) -> TextAlignment:
+        """A copy in which each word lasts as long as its sound, and not only as its labels.
+
+        This is for models of speech, whose labels come later than a word's start and earlier than
+        its end. The results of `Recogniser` are already refined.
+
+        Args:
+            audio: the recording that the model was given, as one channel's `(samples, rate)`. With
+                it, the boundaries move to where the sound changes, which is more accurate.
+        """
+        frame_seconds = require_seconds(self.frame_seconds, "refining")
+        if self._is_refined:
+            raise ValueError("these times are already refined, and would be moved a second time")
+        change = None if audio is None else self._spectral_change(audio)
+
+        # Speech that the text leaves out has boundaries too, and is a neighbour like any word.
+        times = np.array([s[:2] for s in spoken(self.words)] + self.untranscribed, float)
+        times = times.reshape(-1, 2)
+        order = np.argsort(times[:, 0], kind="stable")
+        times[order] = acoustic_times(times[order], frame_seconds, self.duration, change)
+        moved = iter(times.tolist())
+        words = [
+            word if word.start is None else word._make((*word[:2], *next(moved), word.confidence))
+            for word in self.words
+        ]
+        untranscribed = [(start, end) for start, end in moved]
+        return dataclasses.replace(self, words=words, untranscribed=untranscribed, _is_refined=True)
+
+    def save(self, path: str | os.PathLike[str], *, highlight_words: bool = False) -> None:
+        """Write a .srt, .vtt, .ctm, .TextGrid, .json or .jsonl file, whole or not at all.
+
+        Args:
+            path: its extension chooses the format. All but .json need times in seconds.
+            highlight_words: for .vtt, whether to put a timestamp before each word, with which a
+                player can highlight the word that is being said.
+        """
         path = Path(path)
-        content = "".join(f"{line}\n" for line in self._content(path))
-        if self.frame_seconds is None and path.suffix.lower() != ".json":
-            warn(f"{path} takes each frame for a second: pass frame_seconds, 0.02 for wav2vec2")
+        extension = path.suffix.lower()
+        if extension not in map(str.lower, self.EXTENSIONS):
+            raise ValueError(f"{path} must end in one of {', '.join(self.EXTENSIONS)}")
+        if highlight_words and extension != ".vtt":
+            raise ValueError(f"highlight_words is only for .vtt files, and not for {path}")
+        if extension != ".json":
+            require_seconds(self.frame_seconds, str(path))
+        content = "".join(f"{line}\n" for line in self._content(path, highlight_words))
         write_whole(path, content.encode())
 
-    def _content(self, path: Path) -> Iterable[str]:
+    def _content(self, path: Path, highlight_words: bool) -> Iterable[str]:
         match path.suffix.lower():
             case ".srt" | ".vtt" as extension:
-                cues = make_cues(self.text, self.words, self.unspoken, self.untranscribed)
-                cues = [cue._replace(text=subtitles.escape(cue.text, extension)) for cue in cues]
+                by_word = make_cues(self.text, self.words, self.unspoken, self.untranscribed)
+                cues = [subtitles.marked_up(cue, extension, highlight_words) for cue in by_word]
                 return subtitles.lay_out(hold(cues, self.untranscribed, self.duration), extension)
             case ".ctm":
                 return tables.ctm(path.stem, self.words)
             case ".textgrid":
                 return tables.text_grid(self.words, self.untranscribed, self.duration)
             case ".jsonl":
-                return tables.manifest(self.audio or f"{path.stem}.wav", self.lines)
-            case ".json":
+                return tables.manifest(self.audio or f"{path.stem}.wav", self.training_rows())
+            case _:
                 words = [word._asdict() for word in self.words]
                 content = {"text": self.text, "duration": self.duration, "words": words}
                 content["untranscribed"] = self.untranscribed
                 return [json.dumps(content, ensure_ascii=False, indent=1)]
-        raise ValueError(f"{path} must end in one of {', '.join(self.EXTENSIONS)}")
+
+    def _words_by_line(self) -> Iterator[tuple[str, list[TextWord]]]:
+        offsets = [word.offset for word in self.words]
+        for offset, text in typed_lines(self.text):
+            first, last = (bisect.bisect_left(offsets, at) for at in (offset, offset + len(text)))
+            yield text, self.words[first:last]
+
+    def _spectral_change(self, audio: tuple[ArrayLike, float]) -> SpectralChange:
+        """Of `audio`, once that is seen to be the recording that was aligned."""
+        if not (isinstance(audio, tuple) and len(audio) == 2):
+            raise TypeError("audio must be (samples, rate); ctc_op.speech.read_audio reads a file")
+        samples, rate = np.asarray(audio[0]), audio[1]
+        if samples.ndim != 1:
+            raise ValueError(f"samples must be one channel's, but their shape is {samples.shape}")
+        if not rate > 0:
+            raise ValueError(f"the audio's rate must be positive, not {rate}")
+        # Models drop or add a few frames at the ends.
+        if abs(len(samples) / rate - self.duration) > 0.5 + 0.01 * self.duration:
+            raise ValueError(
+                f"the audio lasts {len(samples) / rate:.2f} s, but the scores cover "
+                f"{self.duration:.2f} s; check its rate, and frame_seconds"
+            )
+        return spectral_change(samples, rate)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        for name in "words", "unspoken":
+            state[name] = [tuple(word) for word in state[name]]
+        return stored(**state)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "format" in state:
+            arguments = opened(state, "TextAlignment")
+        else:  # Releases before 0.2 stored the attributes, with `lines` if it had been used.
+            arguments = {name: value for name, value in state.items() if name != "lines"}
+        for name in "words", "unspoken":
+            arguments[name] = [TextWord(*word) for word in arguments[name]]
+        TextAlignment.__init__(self, **arguments)
 
     def __repr__(self) -> str:
         return (
             f"TextAlignment({len(self.words)} words, {len(self.unspoken)} unspoken, "
             f"{len(self.untranscribed)} untranscribed stretches)"
         )
+
+
+TextAlignment.__module__ = "ctc_op"  # Pickles then name the public path, which never moves.

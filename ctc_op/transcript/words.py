@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+Stretches = Sequence[tuple[float, float]]  # each with its start and end
 
 
 class Word(NamedTuple):
@@ -43,11 +45,27 @@ class TextLine(NamedTuple):
     confidence: float
 
 
-def spoken(words: Iterable[TextWord]) -> Iterator[tuple[float, float, TextWord]]:
-    """The words that have times, each after its start and end."""
+# Pickles then name the public path, which never moves, and hold the documented fields.
+Word.__module__ = TextWord.__module__ = TextLine.__module__ = "ctc_op"
+
+_Timed = TypeVar("_Timed", TextWord, TextLine)
+
+
+def spoken(words: Iterable[_Timed]) -> Iterator[tuple[float, float, _Timed]]:
+    """The start, the end and the word itself, for each word or line that has times."""
     for word in words:
         if word.start is not None and word.end is not None:
             yield word.start, word.end, word
+
+
+def require_seconds(frame_seconds: float | None, user: str) -> float:
+    """`frame_seconds`, for a `user`, such as a file, to which times in frames are of no use."""
+    if frame_seconds is None:
+        raise ValueError(
+            f"{user} needs times in seconds, but these are in frames: pass frame_seconds, such as "
+            "0.02 for wav2vec2, to align_text or Hypothesis.timed"
+        )
+    return frame_seconds
 
 
 def seconds_per_frame(frame_seconds: float | None) -> float:

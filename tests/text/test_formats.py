@@ -1,9 +1,12 @@
 """Each file is read back by a parser that is not ours."""
 
 import csv
+import dataclasses
 import html
 import json
 import os
+import pickle
+import re
 import unicodedata
 from pathlib import Path
 
@@ -115,8 +118,8 @@ def test_jsonl_has_a_row_for_each_spoken_line(tmp_path):
     confidences = [row.pop("confidence") for row in rows]
     assert confidences == [line.confidence for line in found.lines[::2]]
     assert rows == [
-        {"audio_filepath": "talk.wav", "offset": 0, "duration": 0.26, "text": 'One "two"'},
-        {"audio_filepath": "talk.wav", "offset": 0.32, "duration": 0.1, "text": "six"},
+        {"audio_filepath": "talk.wav", "offset": 0, "duration": 0.29, "text": 'One "two"'},
+        {"audio_filepath": "talk.wav", "offset": 0.29, "duration": 0.15, "text": "six"},
     ]
 
 
@@ -246,3 +249,41 @@ def test_saving_keeps_a_link_and_the_files_mode(awkward, tmp_path):
     awkward.save(tmp_path / "a.srt")
     assert (tmp_path / "real").read_text("utf-8").startswith("1\n")
     assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("extension", [e for e in TextAlignment.EXTENSIONS if e != ".json"])
+def test_times_in_frames_are_not_saved_as_seconds(extension, tmp_path):
+    with pytest.raises(ValueError, match="pass frame_seconds"):
+        aligned("HI", "hi", frame_seconds=None).save(tmp_path / f"a{extension}")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_highlighting_adds_a_timestamp_before_each_word_and_changes_nothing_else(awkward, tmp_path):
+    awkward.save(tmp_path / "plain.vtt")
+    awkward.save(tmp_path / "a.vtt", highlight_words=True)
+    timestamp, times = re.compile(r"<00:00:(\d\d\.\d{3})>"), []
+    content = (tmp_path / "a.vtt").read_text("utf-8")
+    assert timestamp.sub("", content) == (tmp_path / "plain.vtt").read_text("utf-8")
+    for caption in webvtt.read(str(tmp_path / "a.vtt")):
+        own = list(map(float, timestamp.findall(caption.raw_text)))
+        in_order = [float(caption.start[6:]), *own, float(caption.end[6:])]
+        assert in_order == sorted(set(in_order))
+        times += own
+    assert times == pytest.approx([word.start for word in timed(awkward)], abs=0.0011)
+    assert "<00:00:00.480>said <" in content
+
+
+def test_only_webvtt_can_highlight_words(awkward, tmp_path):
+    with pytest.raises(ValueError, match=r"only for \.vtt"):
+        awkward.save(tmp_path / "a.srt", highlight_words=True)
+
+
+def test_a_pickle_names_only_the_package_and_keeps_everything(awkward):
+    found = dataclasses.replace(awkward.refined(), audio="talk.wav")
+    content = pickle.dumps([found, found.lines, found.words])
+    assert b"ctc_op." not in content
+    copy, lines, words = pickle.loads(content)
+    assert (copy, copy.words, copy.lines) == (found, words, lines)
+    assert copy.words[0].text == "He"
+    assert (copy.frame_seconds, copy.audio) == (0.02, "talk.wav")
+    assert copy.path.tolist() == found.path.tolist()

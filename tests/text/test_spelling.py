@@ -50,11 +50,6 @@ def test_a_decoding_is_saved_as_subtitles(tmp_path):
     assert (times[:12], text) == ("00:00:01,000", "GOOD DAY")
 
 
-def test_saving_frames_as_seconds_is_warned_of(tmp_path):
-    with pytest.warns(UserWarning, match="pass frame_seconds"):
-        align_text(said("HI"), "hi", LETTERS).save(tmp_path / "a.srt")
-
-
 def test_probabilities_passed_to_the_loss_as_their_logarithms_are_refused():
     weights = np.exp(said("HI"))
     with pytest.raises(ValueError, match="their logarithm"):

@@ -1,0 +1,72 @@
+"""The rows of a training set: stretches of a recording, each with exactly the words said in it."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterable, Iterator, Sequence
+
+from ctc_op.transcript.words import Stretches, TextLine, TextWord, spoken
+
+# A recogniser needs some silence around a row, or it loses the first and last sounds.
+_PADDING = 0.2  # in seconds
+
+
+def split_line(
+    text: str,
+    words: Sequence[TextWord],
+    confidence: float,
+    unspoken: set[TextWord],
+    untranscribed_starts: Sequence[float],
+) -> Iterator[TextLine]:
+    """The rows of the line that has these `words`.
+
+    A row ends at a word that was not spoken, and at speech that the text leaves out.
+    """
+    row: list[TextWord] = []
+    stretches_passed = None  # by the row's last spoken word
+    for word in words:
+        if word in unspoken:
+            yield from _row(text, row, confidence)
+            row = []
+            continue
+        if word.start is not None:
+            passed = bisect.bisect(untranscribed_starts, word.start)
+            if stretches_passed not in (None, passed):
+                yield from _row(text, row, confidence)
+                row = []
+            stretches_passed = passed
+        row.append(word)
+    yield from _row(text, row, confidence)
+
+
+def padded(
+    rows: Iterable[TextLine], untranscribed: Stretches, duration: float
+) -> Iterator[TextLine]:
+    """Extend each row into the silence around it, at most half of the way to other speech."""
+    speech: list[tuple[float, float, TextLine | None]] = [(*s, None) for s in untranscribed]
+    speech += spoken(rows)
+    speech.sort(key=lambda stretch: stretch[0])
+    for i, (start, end, row) in enumerate(speech):
+        if row is not None:
+            earliest = (speech[i - 1][1] + start) / 2 if i else 0.0
+            latest = (end + speech[i + 1][0]) / 2 if i + 1 < len(speech) else duration
+            start, end = max(start - _PADDING, earliest), min(end + _PADDING, latest)
+            yield row._replace(start=start, end=end)
+
+
+def _row(text: str, words: list[TextWord], confidence: float) -> Iterator[TextLine]:
+    """The row of these words, if any was spoken, without speakers' labels and directions."""
+    if not (said := list(spoken(words))):
+        return
+    pieces: list[str] = []
+    spoken_pieces, follows_aside = 0, False
+    for word in words:
+        if word.start is None and (follows_aside or any(map(str.isalnum, word.text))):
+            del pieces[spoken_pieces:]  # The punctuation on both sides of an aside goes with it.
+            follows_aside = True
+            continue
+        follows_space = bool(pieces) and text[word.offset - 1].isspace()
+        pieces.append(" " * follows_space + word.text)
+        if word.start is not None:
+            spoken_pieces, follows_aside = len(pieces), False
+    yield TextLine("".join(pieces), said[0][0], said[-1][1], confidence)
