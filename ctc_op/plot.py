@@ -85,6 +85,7 @@ def text_alignment(logits: ArrayLike, found: TextAlignment, *, ax: Axes | None =
     # Outside the words only the blank is possible, so that other speech draws no label to itself.
     masked, ticks = np.full(scores.shape, -np.inf), {}
     masked[:, blank] = 0
+    masked[path != blank] = scores[path != blank]  # A refined word may end before its last label.
     for start, end, word in spoken(found.words):
         frames = slice(*(max(0, round(time / step) - first) for time in (start, end)))
         if (path[frames] != blank).any():

@@ -61,6 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     add = common.add_argument
     add("audio", type=Path, help="a recording or a video, in any usual format")
     add("-o", "--output", **file, **repeated, help=f"write {formats}; may be repeated")
+    add("--highlight-words", action="store_true", help="put a timestamp before each word of a .vtt")
     add("--model", default=speech.DEFAULT_MODEL, help="on Hugging Face, or a folder (%(default)s)")
     add("--device", help="as PyTorch names it (default: a GPU, or else cpu)")
     add("--encoding", help="of the text or lexicon, if it is not Unicode, such as mac-roman")

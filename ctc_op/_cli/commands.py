@@ -25,6 +25,7 @@ def align(args: Namespace) -> bool:
         extensions = [f".{name}" for name in FigureCanvasBase.get_supported_filetypes()]
         _check([args.picture], ["", *extensions], [args.audio, args.text])
     text, subtitles = inputs.text_and_subtitles(args)
+    _check_highlighting(args, subtitles)
     audio, model = inputs.audio_and_model(args)
 
     found, logits = model.alignment_and_logits(audio, text, all_spoken=args.all_spoken)
@@ -43,6 +44,7 @@ def align(args: Namespace) -> bool:
 def transcribe(args: Namespace) -> bool:
     """True if every output was written."""
     _check(args.output, TextAlignment.EXTENSIONS, [args.audio, args.lm, args.lexicon])
+    _check_highlighting(args)
     lexicon = args.lexicon and inputs.lexicon(args)
     language_model = args.lm and LanguageModel(args.lm)
     audio, model = inputs.audio_and_model(args)
@@ -66,6 +68,19 @@ def _check(outputs: list[Path], extensions: Sequence[str], read: list[Path | Non
             raise ValueError(f"{path} is an input, and would be overwritten")
 
 
+def _check_highlighting(args: Namespace, subtitles: speech.Subtitles | None = None) -> None:
+    if args.highlight_words and not any(map(_is_webvtt, args.output)):
+        raise ValueError("--highlight-words needs an --output that ends in .vtt")
+    if args.highlight_words and subtitles:
+        raise ValueError(
+            "--highlight-words needs a plain text, since re-timed cues keep their text"
+        )
+
+
+def _is_webvtt(path: Path) -> bool:
+    return path.suffix.lower() == ".vtt"
+
+
 def _save(found: TextAlignment, args: Namespace, subtitles: speech.Subtitles | None = None) -> bool:
     """Write each output that can be written, and say whether all were."""
     found = dataclasses.replace(found, audio=os.path.abspath(args.audio))
@@ -74,7 +89,7 @@ def _save(found: TextAlignment, args: Namespace, subtitles: speech.Subtitles | N
         if subtitles and path.suffix.lower() in subtitles.EXTENSIONS:
             subtitles.save(found, path)
         else:
-            found.save(path)
+            found.save(path, highlight_words=args.highlight_words and _is_webvtt(path))
 
     return sum(_try(write, path) for path in args.output) == len(args.output)
 

@@ -60,17 +60,17 @@ class Recogniser:
 
     def logits(self, audio: Audio) -> Array:
         """The model's scores, [T, A]."""
-        return self._hear(audio, "")
+        return self._run_model(audio, "")[0]
 
     def align(self, audio: Audio, text: str, *, all_spoken: bool = False) -> TextAlignment:
-        """When each word of `text` is said, in seconds. See `align_text`."""
+        """When each word of `text` is said, in seconds: `align_text`'s result, refined."""
         return self.alignment_and_logits(audio, text, all_spoken=all_spoken)[0]
 
     def alignment_and_logits(
         self, audio: Audio, text: str, *, all_spoken: bool = False
     ) -> tuple[TextAlignment, Array]:
         """What `align` and `logits` give, from one run of the model."""
-        logits = self._hear(audio, text)
+        logits, samples = self._run_model(audio, text)
         found = align_text(
             logits,
             text,
@@ -78,7 +78,7 @@ class Recogniser:
             frame_seconds=self.frame_seconds,
             all_spoken=all_spoken,
         )
-        return _with_path(found, audio), logits
+        return self._finished(found, audio, samples), logits
 
     def transcribe(
         self,
@@ -88,16 +88,18 @@ class Recogniser:
     ) -> TextAlignment:
         """What is said, and when. The other arguments are `BeamDecoder`'s."""
         decoder = BeamDecoder(self._vocabulary, language_model, **options)
-        if not (readings := decoder.decode(self.logits(audio))):
+        logits, samples = self._run_model(audio, "")
+        if not (readings := decoder.decode(logits)):
             raise ValueError("nothing that the lexicon or the pattern allows fits the recording")
-        return _with_path(readings[0].timed(self.frame_seconds), audio)
+        return self._finished(readings[0].timed(self.frame_seconds), audio, samples)
 
-    def _hear(self, audio: Audio, text: str) -> Array:
+    def _run_model(self, audio: Audio, text: str) -> tuple[Array, Array]:
+        """The logits, and the samples that the model was given."""
         samples = read_audio(audio, self._network.rate)
         check_size(len(samples) // self._network.stride, text)
-        return self._network.hear(samples)
+        return self._network.hear(samples), samples
 
-
-def _with_path(found: TextAlignment, audio: Audio) -> TextAlignment:
-    path = None if isinstance(audio, tuple) else os.path.abspath(audio)
-    return dataclasses.replace(found, audio=path)
+    def _finished(self, found: TextAlignment, audio: Audio, samples: Array) -> TextAlignment:
+        """With acoustic word boundaries, and the recording's path."""
+        path = None if isinstance(audio, tuple) else os.path.abspath(audio)
+        return dataclasses.replace(found.refined((samples, self._network.rate)), audio=path)

@@ -100,4 +100,4 @@ def _in_order(times: Array, shortest: float, duration: float) -> Array:
     slack = np.maximum.accumulate(times.ravel() - earliest).clip(
         0, duration - shortest * len(times)
     )
-    return np.minimum((slack + earliest).round(6), duration).reshape(-1, 2)
+    return np.minimum((slack + earliest).round(3), duration).reshape(-1, 2)

@@ -22,7 +22,7 @@ def recording(model, tmp_path, monkeypatch):
     """Writes a.wav, in which each letter takes 0.1 s, and makes the default model understand it.
 
     A frame's samples all hold its class. The model is real but for its forward pass, which reads
-    them at wav2vec2's stride.
+    them at wav2vec2's stride. Since the samples are no real sound, words keep their labels' times.
     """
     from tests.wav2vec2 import TOKENS, torch, transformers
 
@@ -41,6 +41,7 @@ def recording(model, tmp_path, monkeypatch):
         staticmethod(lambda values, *_, **__: values),
     )
     monkeypatch.setattr("ctc_op.speech.DEFAULT_MODEL", model)
+    monkeypatch.setattr("ctc_op.TextAlignment.refined", lambda self, audio: self)
     monkeypatch.chdir(tmp_path)
 
     def write(spoken=SPOKEN, confused=None):

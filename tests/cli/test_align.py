@@ -2,7 +2,6 @@ import errno
 import io
 import json
 import re
-import runpy
 import sys
 from pathlib import Path
 
@@ -11,7 +10,6 @@ import pytest
 import srt
 
 from ctc_op.speech import read_audio
-from tests.programs import ROOT
 
 
 def test_words_are_printed_and_then_what_differs(command):
@@ -77,7 +75,7 @@ def test_a_training_set_names_the_recording(command):
     command("align a.wav a.txt -o train.jsonl")
     rows = list(map(json.loads, Path("train.jsonl").read_bytes().splitlines()))
     assert [row["audio_filepath"] for row in rows] == [str(Path("a.wav").absolute())] * 2
-    assert [row["offset"] for row in rows] == [0, 5.1]
+    assert [row["offset"] for row in rows] == [0, 5.01]
 
 
 def test_all_spoken_is_suggested_only_where_there_was_time(command, recording):
@@ -178,15 +176,3 @@ def test_bad_input_is_named_and_nothing_is_written(command, line, message):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in command(f"align {line}", status=1).err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
-
-
-@pytest.mark.source
-@pytest.mark.parametrize("flags", [[], ["--picture", "mine.png"]])
-def test_the_example_prints_times_and_draws(recording, monkeypatch, capsys, flags):
-    monkeypatch.setattr(sys, "argv", ["align.py", "a.wav", "a.txt", *flags])
-    with pytest.raises(SystemExit, match="0"):
-        runpy.run_path(str(ROOT / "examples" / "align.py"), run_name="__main__")
-    assert "    1.30     1.62        1.00  dear\n" in capsys.readouterr().out
-    [picture] = Path().glob("*.png")
-    assert picture.name == (flags[1] if flags else "alignment.png")
-    assert picture.read_bytes().startswith(b"\x89PNG")

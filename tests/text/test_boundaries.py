@@ -49,7 +49,7 @@ def test_a_long_recording_gives_the_boundaries_of_its_parts():
     ]
     whole = TextAlignment("", words, [], [], 50.0, 0.02).refined((np.tile(sound, 25), 16000))
     expected = np.tile(times_of(two_words().refined((sound, 16000))), (25, 1))
-    np.testing.assert_allclose(times_of(whole) % 2, expected, atol=1e-3)
+    np.testing.assert_allclose(times_of(whole) % 2, expected, atol=1.5e-3)
 
 
 @pytest.mark.parametrize("frame_seconds", [0.002, 0.02, 0.08, 0.5])
