@@ -8,10 +8,6 @@ import sys
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from ctc_op.alignment import align_text
-from ctc_op.transcript.text_alignment import TextAlignment
-from ctc_op.transcript.words import TextLine, TextWord, Word
-
 
 class _Vocabulary:
     """The attributes of the private class that release 892438c pickled with each decoder."""
@@ -46,11 +42,6 @@ def _decoder_arguments(
 _MOVED: dict[str, dict[str, Any]] = {
     "ctc_op.decoding.native": {"NativeDecoder": _decoder_arguments},
     "ctc_op.decoding.settings": {"Settings": _Settings},
-    "ctc_op.text.align": {"align_text": align_text},
-    "ctc_op.text.result": {"TextAlignment": TextAlignment, "TextWord": TextWord},
-    "ctc_op.text.timed": {"TextWord": TextWord},
-    "ctc_op.text.transcript": {"TextAlignment": TextAlignment},
-    "ctc_op.text.words": {"TextLine": TextLine, "TextWord": TextWord, "Word": Word},
     "ctc_op.text.vocabulary": {"Vocabulary": _Vocabulary},
 }
 

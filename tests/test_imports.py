@@ -22,7 +22,7 @@ ALLOWED = {
     "_cached": set(),
     "_cli": {"__init__", "installation", "plot", "speech", "matplotlib", "transformers*"},
     "_core": {"_warnings", "_cffi_backend"},
-    "_released": {"alignment", "transcript"},
+    "_released": set(),
     "_stored": set(),
     "_warnings": set(),
     "alignment": {"_cached", "_core", "_warnings", "label_graph", "transcript", "vocabulary"},
@@ -40,7 +40,7 @@ ALLOWED = {
     "scoring": {"_core"},
     "speech": {"_core", "_warnings", "alignment", "decoding", "transcript", "vocabulary"}
     | {"av", "charset_normalizer", "srt", "torch*", "tqdm", "transformers*", "webvtt"},
-    "text": set(),
+    "text": {"__init__"},
     "torch": {"_core", "_warnings", "label_graph", "torch*"},
     "transcript": {"_cached", "_core", "_stored", "vocabulary"},
     "transformers": {"_core", "graph", "op", "pycuda"},
