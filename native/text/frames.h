@@ -1,4 +1,4 @@
-// What each frame offers the states of a text's lattice.
+// The emission scores that each frame gives to the states of a text's lattice.
 #pragma once
 
 #include <vector>
@@ -11,7 +11,7 @@ namespace ctc_op::cpu::CTC_OP_ISA {
 
 inline constexpr float unreachable = -std::numeric_limits<float>::infinity();
 
-// Scores count from the frame's likeliest class. A path that agrees with the model then adds exact
+// Scores are relative to the frame's likeliest class. A path that agrees with the model then adds exact
 // zeros, which keeps the sums small enough for floats.
 struct FrameScores {
   float blank, pause, gap, wildcard;

@@ -1,11 +1,14 @@
 // The best path through a text's lattice, in memory that grows with the text and hardly with the
 // frames. Compiled once for each instruction set.
 //
-// A sweep keeps the column at no more than `most_segments` points in time. The walk back takes the
-// segments from the last, sweeps each again, and so on down to single frames. A skip may come from
-// any earlier place, but seldom does. So a segment is first swept over a few places only, and over
-// more until that gives the score which the wider sweep found. Each path's score is rounded in the
-// same way in any sweep, so the comparison is exact, and the path is one of the best.
+// A sweep is a forward pass over some frames. It divides them into at most `most_segments`
+// segments, and saves the column of scores before each as a checkpoint. Backtracking takes the
+// segments from last to first, and sweeps each again in the same way, down to single frames.
+//
+// A skip may come from any earlier place, but seldom does. So a segment is first swept again over
+// only the few places below the path's known state, and then over more, until that reproduces the
+// score that the wider sweep found. Each path's score is rounded in the same way in any sweep, so
+// the comparison is exact, and the path is one of the best.
 #include <tuple>
 
 #include "lattice.h"

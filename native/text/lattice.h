@@ -122,9 +122,18 @@ class TextLattice {
     return best.state;
   }
 
-  // The state of `column` in which the best path through the whole text ends.
+  // The state of `column` in which the best path ends.
   TextState last_state(const Column& column) const {
-    return arriving_at(column, places_.last - 1).state;
+    const int64_t last = places_.last - 1;
+    Choice best = arriving_at(column, last);
+    if (const float* const end_costs = task_.text.end_costs) {
+      best.score -= end_costs[last];
+      for (int64_t place = places_.first; place < last; ++place) {
+        const Choice earlier = standing_at(column, place);
+        best.consider({earlier.state, earlier.score - end_costs[place]});
+      }
+    }
+    return best.state;
   }
 
  private:

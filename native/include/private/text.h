@@ -24,6 +24,8 @@ typedef struct ctc_op_text {
   int64_t silent_count;
   const int32_t* optional; /* the classes that may stand wherever the blank does */
   int64_t optional_count;
+  /* [L + 1]: the cost of ending at each place. If it is null, the path ends at the last place. */
+  const float* end_costs;
   float skip_cost, gap_cost;                 /* of beginning one */
   float gap_frame_cost, wildcard_frame_cost; /* for each frame of speech that they take */
 } ctc_op_text;
