@@ -1,19 +1,21 @@
-"""Fine-tune wav2vec2 on your own recordings, with ctc-op's loss. See docs/fine-tuning.md."""
+"""Fine-tune wav2vec2 with ctc-op's loss, on the rows of `ctc-op align`. See docs/fine-tuning.md."""
 
 import argparse
+import functools
+import json
 import math
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.distributed as dist
-from manifest import find_transcripts
 from speech import to_labels
 from transformers import Wav2Vec2Config, Wav2Vec2ForCTC, Wav2Vec2Processor
 
-from ctc_op.speech import DEFAULT_MODEL, SAMPLE_RATE, read_audio
+from ctc_op.speech import DEFAULT_MODEL, SAMPLE_RATE, Recording, read_text
 from ctc_op.torch import ctc_loss
 
 # torchrun sets these.
@@ -21,20 +23,36 @@ RANK, PROCESSES = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE
 Utterance = tuple[np.ndarray, int, list[int]]  # the samples, the model's frames, and the labels
 
 
-def read_utterance(
-    recording: Path, transcript: str, config: Wav2Vec2Config, processor: Wav2Vec2Processor
+def read_rows(path: Path, least_confidence: float) -> Iterator[tuple[str, np.ndarray, str]]:
+    """The place, samples and text of each row of a .jsonl file that is confident enough."""
+    open_recording = functools.lru_cache(maxsize=1)(Recording)  # Rows in a run share a recording.
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if not line.strip():
+            continue
+        place = f"line {number} of {path}"
+        try:
+            row = json.loads(line)
+            audio, text = path.parent / row["audio_filepath"], row["text"].strip()
+            offset, duration = float(row.get("offset", 0)), float(row["duration"])
+            confidence = float(row.get("confidence", 1))
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise ValueError(
+                f"{place} is not JSON with audio_filepath, duration and text"
+            ) from None
+        if confidence >= least_confidence:
+            yield place, open_recording(audio).segment(offset, duration).copy(), text
+
+
+def make_utterance(
+    samples: np.ndarray, text: str, config: Wav2Vec2Config, processor: Wav2Vec2Processor
 ) -> Utterance:
-    samples = read_audio(recording)
-    try:
-        labels = to_labels(transcript, processor.tokenizer.get_vocab())
-    except ValueError as error:
-        raise ValueError(f"{recording}: {error}") from None
+    labels = to_labels(text, processor.tokenizer.get_vocab())
     frames = len(samples)
     adapter = [(1, config.adapter_stride)] * config.num_adapter_layers if config.add_adapter else []
     for kernel, stride in [*zip(config.conv_kernel, config.conv_stride, strict=True), *adapter]:
         frames = (frames - kernel) // stride + 1
     if frames < (needed := len(labels) + np.count_nonzero(np.diff(labels) == 0)):
-        raise ValueError(f"{recording} has {frames} frames, but its transcript needs {needed}")
+        raise ValueError(f"it has {frames} frames, but its text needs {needed}")
     return samples, frames, labels
 
 
@@ -53,16 +71,23 @@ def share_of_loss(
 
 
 def train(args: argparse.Namespace) -> None:
-    transcripts = find_transcripts(args.transcripts, args.audio, args.encoding)
-    if (batch_size := min(args.batch_size, len(args.audio))) < PROCESSES:
-        raise ValueError(f"a batch of {batch_size} cannot be shared among {PROCESSES} processes")
     if args.output:
         args.output.mkdir(parents=True, exist_ok=True)  # so that a bad path costs no training
     # Short clips have no room for masks, and DistributedDataParallel wants every layer used.
     model = Wav2Vec2ForCTC.from_pretrained(args.model, mask_time_prob=0.0, layerdrop=0.0)
     processor = Wav2Vec2Processor.from_pretrained(args.model)
-    pairs = zip(args.audio, transcripts, strict=True)
-    utterances = [read_utterance(*pair, model.config, processor) for pair in pairs]
+    utterances = []
+    for path in args.rows:
+        for place, samples, text in read_rows(path, args.min_confidence):
+            try:
+                utterances.append(make_utterance(samples, text, model.config, processor))
+            except ValueError as error:
+                if RANK == 0:
+                    print(f"{place} is left out: {error}", file=sys.stderr)
+    if not utterances:
+        raise ValueError("no row is left to train on")
+    if (batch_size := min(args.batch_size, len(utterances))) < PROCESSES:
+        raise ValueError(f"a batch of {batch_size} cannot be shared among {PROCESSES} processes")
 
     model.freeze_feature_encoder()
     model.to("cuda" if torch.cuda.is_available() else "cpu").train()
@@ -92,9 +117,8 @@ def train(args: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("transcripts", type=Path, help='with lines such as "clip-01 ten of clubs"')
-    parser.add_argument("audio", type=Path, nargs="+", help="the recordings")
-    parser.add_argument("--encoding", help="of the transcript file, if it is not Unicode")
+    parser.add_argument("rows", type=Path, nargs="+", help=".jsonl files from `ctc-op align`")
+    parser.add_argument("--min-confidence", type=float, default=0.0, help="leave out lower rows")
     parser.add_argument("--model", default=DEFAULT_MODEL, help="a Hugging Face name, or a folder")
     parser.add_argument("--steps", type=int, default=5)
     parser.add_argument("--batch-size", type=int, default=8, help="over all processes")

@@ -13,10 +13,9 @@ MARK = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}|<[^<>\s][^<>]*>|\+\+\w+\+\+")
 
 
 def to_labels(text: str, vocabulary: Mapping[str, int]) -> list[int]:
-    """The labels that spell `text`, less marks such as [noise] and the bullets of a list."""
+    """The labels that spell `text`, less marks such as [noise]."""
     for mark in MARK.findall(text):
         warnings.warn(f"{mark} is left out; if it is spoken, remove its brackets", stacklevel=1)
-    words = [word.lstrip("•") for word in MARK.sub(" ", text).split()]
-    if not (labels := spell(" ".join(words), vocabulary)):
+    if not (labels := spell(MARK.sub(" ", text), vocabulary)):
         raise ValueError("the transcript has no words")
     return labels

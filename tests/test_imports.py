@@ -20,7 +20,8 @@ ALLOWED = {
     | {"label_graph", "scoring", "transcript", "transformers", "vocabulary", "warpctc"},
     "__main__": {"_cli"},
     "_cached": set(),
-    "_cli": {"__init__", "installation", "plot", "speech", "matplotlib", "transformers*"},
+    "_cli": {"__init__", "installation", "plot", "speech", "matplotlib", "transformers*"}
+    | {"huggingface_hub"},
     "_core": {"_warnings", "_cffi_backend"},
     "_released": set(),
     "_stored": set(),
@@ -38,8 +39,8 @@ ALLOWED = {
     "pyctcdecode": {"_core", "_warnings", "decoding", "vocabulary", "huggingface_hub"},
     "reference": set(),
     "scoring": {"_core"},
-    "speech": {"_core", "_warnings", "alignment", "decoding", "transcript", "vocabulary"}
-    | {"av", "charset_normalizer", "srt", "torch*", "tqdm", "transformers*", "webvtt"},
+    "speech": {"_core", "_stored", "_warnings", "alignment", "decoding", "transcript", "vocabulary"}
+    | {"av", "torch*", "tqdm", "transformers*", "webencodings"},
     "text": {"__init__"},
     "torch": {"_core", "_warnings", "label_graph", "torch*"},
     "transcript": {"_cached", "_core", "_stored", "vocabulary"},

@@ -16,7 +16,8 @@ from ctc_op import TextAlignment, installation, speech
 from ctc_op._cli import commands
 from ctc_op._cli.printing import say, say_error
 
-_SPEECH_EXTRA = ("av", "charset_normalizer", "srt", "torch", "tqdm", "transformers", "webvtt")
+_SPEECH_EXTRA = ("av", "torch", "tqdm", "transformers", "webencodings")
+_DTYPES = ("float32", "bfloat16", "float16")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -62,9 +63,12 @@ def _parser() -> argparse.ArgumentParser:
     add("audio", type=Path, help="a recording or a video, in any usual format")
     add("-o", "--output", **file, **repeated, help=f"write {formats}; may be repeated")
     add("--highlight-words", action="store_true", help="put a timestamp before each word of a .vtt")
+    add("--track", type=int, metavar="N", help="which sound track, counted from 0")
     add("--model", default=speech.DEFAULT_MODEL, help="on Hugging Face, or a folder (%(default)s)")
+    add("--language", metavar="CODE", help="for a model with adapters, as MMS has, such as fra")
     add("--device", help="as PyTorch names it (default: a GPU, or else cpu)")
-    add("--encoding", help="of the text or lexicon, if it is not Unicode, such as mac-roman")
+    add("--dtype", choices=_DTYPES, help="default: bfloat16 if the device has it, or else float32")
+    add("--encoding", help="of the text or lexicon, if it is not UTF-8, such as cp1252")
 
     add = parsers.add_parser("align", parents=[common], help="time a text's words").add_argument
     add("text", type=Path, help="a file of what is said, more or less; or .srt or .vtt to re-time")

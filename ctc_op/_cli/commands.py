@@ -1,10 +1,9 @@
-"""`ctc-op align` and `transcribe`. Whatever can be refused is, before the model runs."""
+"""`ctc-op align` and `transcribe`. Bad input is refused before the model runs."""
 
 from __future__ import annotations
 
 import dataclasses
 import io
-import os
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,33 +16,40 @@ from ctc_op._cli.printing import say
 
 
 def align(args: Namespace) -> bool:
-    """True if some of the text was heard and every output was written."""
-    _check(args.output, TextAlignment.EXTENSIONS, [args.audio, args.text])
+    """True if the recording was whole and every output was written."""
+    read = [args.audio, args.text, *inputs.model_files(args)]
+    _check(args.output, TextAlignment.EXTENSIONS, read)
     if args.picture:
         from matplotlib.backend_bases import FigureCanvasBase
 
         extensions = [f".{name}" for name in FigureCanvasBase.get_supported_filetypes()]
-        _check([args.picture], ["", *extensions], [args.audio, args.text])
+        _check([args.picture], ["", *extensions], read)
     text, subtitles = inputs.text_and_subtitles(args)
     _check_highlighting(args, subtitles)
     audio, model = inputs.audio_and_model(args)
 
     found, logits = model.alignment_and_logits(audio, text, all_spoken=args.all_spoken)
+    try:
+        result = subtitles.retimed(found) if subtitles else printing.table(found)
+    except ValueError as error:  # Too little was heard, so no output is written.
+        raise ValueError(f"{error}{printing.hint(found)}") from None
     if all(word.start is None for word in found.words):
         raise ValueError(f"no word of {args.text} is heard in {args.audio}" + printing.hint(found))
+    if subtitles:
+        found = dataclasses.replace(found, unspoken=subtitles.unspoken(found))
     is_saved = _save(found, args, subtitles)
     if args.picture:
         is_saved &= _draw(args.picture, found, logits)
     if not (args.output and is_saved):
-        result = subtitles.retimed(found) if subtitles else printing.table(found)
         print(result, flush=True)  # so that the summary comes last
     say("\n".join(printing.differences(found, subtitles)) + printing.hint(found))
-    return is_saved
+    return _is_whole(audio, args) and is_saved
 
 
 def transcribe(args: Namespace) -> bool:
-    """True if every output was written."""
-    _check(args.output, TextAlignment.EXTENSIONS, [args.audio, args.lm, args.lexicon])
+    """True if the recording was whole and every output was written."""
+    read = [args.audio, args.lm, args.lexicon, *inputs.model_files(args)]
+    _check(args.output, TextAlignment.EXTENSIONS, read)
     _check_highlighting(args)
     lexicon = args.lexicon and inputs.lexicon(args)
     language_model = args.lm and LanguageModel(args.lm)
@@ -56,7 +62,7 @@ def transcribe(args: Namespace) -> bool:
         print(found.text, flush=True)
     if not found.words:
         say(f"No speech was heard in {args.audio}.")
-    return is_saved
+    return _is_whole(audio, args) and is_saved
 
 
 def _check(outputs: list[Path], extensions: Sequence[str], read: list[Path | None]) -> None:
@@ -81,9 +87,14 @@ def _is_webvtt(path: Path) -> bool:
     return path.suffix.lower() == ".vtt"
 
 
+def _is_whole(audio: speech.Recording, args: Namespace) -> bool:
+    if audio.is_cut_short:
+        say(f"error: {args.audio} is cut short, so the result covers only the part that is there")
+    return not audio.is_cut_short
+
+
 def _save(found: TextAlignment, args: Namespace, subtitles: speech.Subtitles | None = None) -> bool:
     """Write each output that can be written, and say whether all were."""
-    found = dataclasses.replace(found, audio=os.path.abspath(args.audio))
 
     def write(path: Path) -> None:
         if subtitles and path.suffix.lower() in subtitles.EXTENSIONS:

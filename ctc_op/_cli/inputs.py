@@ -5,16 +5,20 @@ from __future__ import annotations
 import re
 import sys
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
-from ctc_op.speech import SAMPLE_RATE, Audio, Recogniser, Subtitles, read_audio, read_text
+from ctc_op.speech import Recogniser, Recording, Subtitles, read_text
 
 _START_OF_SUBTITLES = re.compile(r"\s*(WEBVTT\b|\[Script Info\]|(\d+\s+)?\d+:[\d:,.]+ *-->)")
+_ONLY_RESULTS = (".srt", ".vtt", ".ctm", ".textgrid", ".jsonl", ".png", ".svg", ".pdf")
 
 
 def text_and_subtitles(args: Namespace) -> tuple[str, Subtitles | None]:
     has_cues = args.text.suffix.lower() in Subtitles.EXTENSIONS
-    subtitles = Subtitles(args.text, args.encoding) if has_cues else None
+    subtitles = None
+    if has_cues:
+        subtitles = Subtitles(args.text, args.encoding, in_spoken_order=args.all_spoken)
     text = subtitles.text if subtitles else read_text(args.text, args.encoding)
     if not any(map(str.isalnum, text)):
         raise ValueError(f"{args.text} has no words")
@@ -34,9 +38,30 @@ def lexicon(args: Namespace) -> list[str]:
     return words
 
 
-def audio_and_model(args: Namespace) -> tuple[Audio, Recogniser]:
+def model_files(args: Namespace) -> list[Path]:
+    """The files in the model's folder, or in Hugging Face's cache, but for results saved there."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if not (folder := Path(args.model)).is_dir():
+        try:
+            config = try_to_load_from_cache(args.model, "config.json")
+        except ValueError:  # It is no model's name, and loading it will say so.
+            return []
+        if not isinstance(config, str):
+            return []
+        folder = Path(config).parent
+    files = [*folder.glob("*"), *folder.glob("language_model/*")]
+    return [file for file in files if file.is_file() and file.suffix.lower() not in _ONLY_RESULTS]
+
+
+def audio_and_model(args: Namespace) -> tuple[Recording, Recogniser]:
     """The recording comes first, since a bad one should not have to wait for the model."""
-    audio = read_audio(args.audio), SAMPLE_RATE
+    audio = Recording(args.audio, track=args.track)
+    if not audio.is_default_track and any(path.suffix.lower() == ".jsonl" for path in args.output):
+        raise ValueError(
+            f"a .jsonl file cannot name track {args.track}, and a loader would read another one. "
+            f"Extract it first, as with: ffmpeg -i FILE -map 0:a:{args.track} track.flac"
+        )
 
     import transformers
 
@@ -44,4 +69,5 @@ def audio_and_model(args: Namespace) -> tuple[Audio, Recogniser]:
     logging.set_verbosity_error()
     if not sys.stderr.isatty():
         logging.disable_progress_bar()
-    return audio, Recogniser(args.model, args.device, progress=True)
+    options = {"language": args.language, "dtype": args.dtype}
+    return audio, Recogniser(args.model, args.device, progress=True, **options)

@@ -1,11 +1,10 @@
-"""Sound from any file that FFmpeg knows, as one channel at the rate that a model hears."""
+"""Sound from any file that FFmpeg knows, as one channel at the rate that a model expects."""
 
 from __future__ import annotations
 
 import array
-import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -13,56 +12,112 @@ from numpy.typing import ArrayLike
 
 from ctc_op._core.arrays import Array
 from ctc_op._warnings import warn
+from ctc_op.speech.mixing import mix
+from ctc_op.speech.tracks import Track, check_duration
 
 if TYPE_CHECKING:
     import av
 
-Audio: TypeAlias = str | os.PathLike[str] | tuple[ArrayLike, int]
+Audio: TypeAlias = "str | os.PathLike[str] | tuple[ArrayLike, int] | Recording"
 
 SAMPLE_RATE = 16_000
-_BLOCK = 2**16  # samples
-_VIDEO_FORMATS = ("mov", "matroska")  # FFmpeg's names for MP4 and WebM begin so too.
-# Containers round their times, so smaller differences than these are not taken for lost sound.
-_SHORTEST_HOLE, _SHORTEST_CUT = 0.05, 1.0  # in seconds
+_FRAME_SAMPLES = 2**16
+_MOST_CHANNELS = 64  # FFmpeg's limit
+_TIMESTAMP_TOLERANCE = 0.05  # in seconds; containers round their timestamps
 
 
-def read_audio(audio: Audio, rate: int = SAMPLE_RATE) -> Array:
+class Recording:
+    """The sound of a file, read once. It may be passed wherever a function takes `audio`.
+
+    The samples follow the file's timestamps, so that times are those of a player: silence stands
+    for the time before the track starts and for any dropout. A training loader only decodes, so it
+    has no such silence. `delays` says how its times differ.
+
+    Args:
+        path: a recording or a video.
+        rate: the samples per second to convert to.
+        track: which sound track, counted from 0. By default the one that FFmpeg's command takes.
+
+    Attributes:
+        samples: float32, in one channel.
+        path: the absolute path.
+        delays: pairs of seconds `(start, delay)`. From each `start` on, a player's time is `delay`
+            later than the time in the decoded samples.
+        is_default_track: whether a loader that is given `path` reads this track.
+        is_cut_short: whether the file ends before its header says that it should.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], rate: int = SAMPLE_RATE, *, track: int | None = None
+    ) -> None:
+        name = os.fspath(path)
+        source = Track(name, track)
+        self.path, self.rate = os.path.abspath(name), rate
+        self.delays: list[tuple[float, float]] = []
+        self.samples = _join(mix(_timed(source.frames(), self.delays, name), rate))
+        _check_samples(name, self.samples, rate)
+        self.is_default_track, self.is_cut_short = source.is_default, source.is_cut_short
+        if source.is_cut_short:
+            warn(f"{name} is cut short; its sound ends at {len(self.samples) / rate:.1f} s")
+        elif source.is_damaged:
+            warn(f"{name} is damaged, and parts of its sound could not be decoded")
+
+    def segment(self, offset: float, duration: float) -> Array:
+        """The samples that a row of a .jsonl training set names by its offset and duration."""
+        first, last = self._index_of(offset), self._index_of(offset + duration - 1 / self.rate)
+        return self.samples[first : last + 1]
+
+    def _index_of(self, decoded: float) -> int:
+        """Where in `samples` this second of the decoded sound is."""
+        reached = decoded + 0.5 / self.rate  # A row's times are rounded.
+        delays = [0.0, *(delay for start, delay in self.delays if start - delay <= reached)]
+        return max(0, round((decoded + delays[-1]) * self.rate))
+
+
+def read_audio(audio: Audio, rate: int = SAMPLE_RATE, *, track: int | None = None) -> Array:
     """The sound of a recording or a video, as float32 samples in one channel at `rate`.
 
-    `audio` is a path, or `(samples, their_rate)`. Silence stands for the time before a sound track
-    starts, and for any that is missing inside it, so that times are those of a player.
+    Args:
+        audio: a path, a `Recording`, or `(samples, their_rate)`.
+        rate: the samples per second to convert to.
+        track: which of a file's sound tracks, as for `Recording`.
     """
     if isinstance(audio, (str, os.PathLike)):
-        name = os.fspath(audio)
-        sound = _resample(_frames_of_file(name), rate)
-    elif isinstance(audio, tuple) and len(audio) == 2 and np.ndim(audio[1]) == 0:
-        name, sound = "audio", np.asarray(audio[0])
-        if sound.ndim != 1 or sound.dtype != np.float32 or audio[1] != rate:
-            sound = _resample(_frames_of_samples(sound, int(audio[1])), rate)
-    else:
+        return Recording(audio, rate, track=track).samples
+    if track is not None:
+        raise TypeError("track can be given only with a path")
+    if isinstance(audio, Recording):
+        audio = audio.samples, audio.rate
+    if not (isinstance(audio, tuple) and len(audio) == 2 and np.ndim(audio[1]) == 0):
         raise TypeError("audio must be a path, or a pair of the samples and their rate")
-    if len(sound) < rate // 10:
-        raise ValueError(f"{name} holds less than 0.1 s of sound")
-    if not np.isfinite([sound.min(), sound.max()]).all():
-        raise ValueError(f"{name} has samples that are NaN or infinite")
-    return sound
+
+    samples = np.asarray(audio[0])
+    if samples.ndim != 1 or samples.dtype != np.float32 or audio[1] != rate:
+        samples = _join(mix(_frames_of_samples(samples, int(audio[1])), rate))
+    _check_samples("audio", samples, rate)
+    return samples
 
 
-@np.errstate(invalid="ignore")
-def _resample(frames: Iterator[av.AudioFrame], rate: int) -> Array:
-    import av
+def _timed(
+    frames: Iterable[tuple[float | None, av.AudioFrame]],
+    delays: list[tuple[float, float]],
+    name: str,
+) -> Iterator[tuple[float, av.AudioFrame]]:
+    """Each frame directly after the last, unless its timestamp clearly says otherwise.
 
-    sound = array.array("f")  # It grows in place, where joining blocks would take twice the memory.
-    # A broadcast can change its format on the way, and a resampler takes only one.
-    for _, alike in itertools.groupby(frames, lambda f: (f.format.name, f.layout.name, f.rate)):
-        resampler = av.AudioResampler("flt", rate=rate, frame_size=_BLOCK)
-        for frame in itertools.chain(alike, [None]):
-            for block in resampler.resample(frame):
-                sound.frombytes(block.to_ndarray().reshape(block.samples, -1).mean(1).tobytes())
-    return np.frombuffer(sound, np.float32)
+    Each such change of the delay is added to `delays`.
+    """
+    decoded = delay = 0.0
+    for stamp, frame in frames:
+        if stamp is not None and abs(stamp - decoded - delay) > _TIMESTAMP_TOLERANCE:
+            delay = stamp - decoded
+            delays.append((stamp, delay))
+        start, decoded = decoded + delay, decoded + frame.samples / frame.rate
+        check_duration(name, start)
+        yield start, frame
 
 
-def _frames_of_samples(samples: Array, rate: int) -> Iterator[av.AudioFrame]:
+def _frames_of_samples(samples: Array, rate: int) -> Iterator[tuple[float, av.AudioFrame]]:
     import av
 
     if samples.ndim not in (1, 2) or samples.dtype.kind not in "fi" or rate <= 0:
@@ -70,61 +125,33 @@ def _frames_of_samples(samples: Array, rate: int) -> Iterator[av.AudioFrame]:
             "audio must be floats or signed integers with one or two axes, and a positive rate, "
             f"not {samples.dtype} of shape {samples.shape} at {rate} Hz"
         )
-    channels = np.atleast_2d(samples)
-    if len(channels) > channels.shape[1]:  # Libraries differ over which axis is time.
-        channels = channels.T
+    if not samples.size:
+        return
+    by_time = samples.reshape(len(samples), -1)
+    if by_time.shape[1] > len(by_time):  # Libraries differ over which axis is time.
+        by_time = by_time.T
+    if (channels := by_time.shape[1]) > _MOST_CHANNELS:
+        raise ValueError(f"audio has {channels} channels; the limit is {_MOST_CHANNELS}")
+    check_duration("audio", len(by_time) / rate)
+
     full_scale = -np.iinfo(samples.dtype).min if samples.dtype.kind == "i" else 1
-    for start in range(0, channels.shape[1] if channels.size else 0, _BLOCK):
-        block = channels[:, start : start + _BLOCK].mean(axis=0, keepdims=True, dtype=np.float32)
-        frame = av.AudioFrame.from_ndarray(block / np.float32(full_scale), "flt", "mono")
+    for start in range(0, len(by_time), _FRAME_SAMPLES):
+        block = by_time[start : start + _FRAME_SAMPLES].astype(np.float32) / np.float32(full_scale)
+        frame = av.AudioFrame.from_ndarray(block.reshape(1, -1), "flt", f"{channels} channels")
         frame.rate = rate
-        yield frame
+        yield start / rate, frame
 
 
-def _frames_of_file(path: str) -> Iterator[av.AudioFrame]:
-    import av
-
-    try:
-        # Without the prefix, FFmpeg would take a name with a colon for a URL.
-        with av.open(f"file:{path}", metadata_errors="ignore") as container:
-            yield from _decode(container, path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, path) from None
-    except av.FFmpegError as error:
-        raise ValueError(f"{path} is damaged, or is not audio or video: {error.strerror}") from None
+def _join(blocks: Iterable[Array]) -> Array:
+    sound = array.array("f")  # It grows in place, where concatenating would take twice the memory.
+    for block in blocks:
+        sound.frombytes(block.data.cast("B"))
+    return np.frombuffer(sound, np.float32)
 
 
-def _decode(container: av.container.InputContainer, path: str) -> Iterator[av.AudioFrame]:
-    import av
-
-    track = container.streams.best("audio")
-    if not isinstance(track, av.AudioStream):
-        raise ValueError(f"{path} has no sound track")
-    # A player counts from the earliest track. Sound that was copied out of a video keeps its delay.
-    is_copied = len(container.streams) == 1 and container.format.name.startswith(_VIDEO_FORMATS)
-    origin = 0 if is_copied else (container.start_time or 0) / av.time_base
-    # FFmpeg only guesses the length of raw AAC, and of an MP3 without the header of its delay.
-    is_guess = container.format.name in ("aac", "mp3") and not container.start_time
-    stated = 0 if is_guess else (container.duration or 0) / av.time_base
-    heard = reached = 0.0  # The end of the sound so far, and of any track: a video may outlast it.
-    is_damaged = False
-    for packet in container.demux():
-        if packet.pts is not None:
-            reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-        if packet.stream is not track:
-            continue
-        is_damaged |= packet.is_corrupt and os.path.isfile(path)  # A pipe need state no length.
-        try:
-            frames = track.decode(packet)
-        except av.FFmpegError:
-            is_damaged, frames = True, []
-        for frame in frames:
-            start = (frame.time or 0) - origin
-            if heard + _SHORTEST_HOLE < start < (stated or np.inf):
-                silence = np.zeros(round((start - heard) * frame.rate), np.float32)
-                yield from _frames_of_samples(silence, frame.rate)
-                heard = start
-            heard += frame.samples / frame.rate
-            yield frame
-    if is_damaged or max(reached, heard) < stated - _SHORTEST_CUT:
-        warn(f"{path} is cut short or damaged; its sound ends at {heard:.1f} s")
+def _check_samples(name: str, samples: Array, rate: int) -> None:
+    if len(samples) < rate // 10:
+        raise ValueError(f"{name} holds less than 0.1 s of sound")
+    check_duration(name, len(samples) / rate)
+    if not np.isfinite([samples.min(), samples.max()]).all():
+        raise ValueError(f"{name} has samples that are NaN or infinite")

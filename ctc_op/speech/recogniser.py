@@ -4,59 +4,81 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ctc_op._core.arrays import Array
+from ctc_op._stored import opened, stored
 from ctc_op.alignment import align_text
 from ctc_op.alignment.text import check_size
 from ctc_op.decoding import BeamDecoder, LanguageModel
-from ctc_op.speech.audio import Audio, read_audio
+from ctc_op.speech.audio import Audio, Recording, read_audio
 from ctc_op.transcript.text_alignment import TextAlignment
 from ctc_op.vocabulary import Vocabulary
 from ctc_op.vocabulary.separator import subword_affix
+
+if TYPE_CHECKING:
+    import torch
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
 
 
 class Recogniser:
-    """A Hugging Face CTC model of the wav2vec2 family, loaded once for any number of recordings.
+    """A Hugging Face CTC model, such as wav2vec2 or Parakeet, loaded once for many recordings.
 
-    Its methods take `audio` as a path, or as `(samples, their_rate)`. A pickle holds only the
-    arguments, and loads the model again where it is opened.
+    Its methods take `audio` as a path, a `Recording`, or `(samples, their_rate)`. A pickle holds
+    only the arguments, and loads the model again where it is opened.
 
     Args:
         name: on Hugging Face, or a folder.
         device: as PyTorch names it. By default a GPU if PyTorch sees one.
         progress: whether to show a progress bar, if stderr is a terminal.
+        language: for a model with an adapter for each language, as MMS has, a code such as "fra".
+        dtype: "float32", "bfloat16" or "float16", or PyTorch's dtype. By default bfloat16 on a
+            device that has it natively, and otherwise float32. The logits are always float32.
 
     Attributes:
         vocabulary, blank, separator, frame_seconds: what `align_text` needs beside the logits.
     """
+
+    __module__ = "ctc_op.speech"
 
     def __init__(
         self,
         name: str | os.PathLike[str] = DEFAULT_MODEL,
         device: str | None = None,
         progress: bool = False,
+        *,
+        language: str | None = None,
+        dtype: str | torch.dtype | None = None,
     ) -> None:
         from ctc_op.speech.network import Network
 
-        self._network = network = Network(os.fspath(name), device, progress)
-        self._arguments = os.path.abspath(name) if os.path.isdir(name) else name, device, progress
-        self.vocabulary = network.tokens
+        self._network = network = Network(os.fspath(name), device, progress, language, dtype)
+        self._arguments = {
+            "name": os.path.abspath(name) if os.path.isdir(name) else os.fspath(name),
+            "device": device and str(device),
+            "progress": progress,
+            "language": language,
+            "dtype": dtype and str(dtype),
+        }
+        model = network.model
+        self.vocabulary = model.tokens
         # A tokenizer may name a word delimiter that its subwords make no use of.
-        has_subwords = subword_affix(list(filter(None, network.tokens))) is not None
+        has_subwords = subword_affix(list(filter(None, model.tokens))) is not None
         self._vocabulary = Vocabulary(
-            network.tokens,
-            blank=network.blank,
-            separator=None if has_subwords else network.delimiter,
-            classes=len(network.tokens),
+            model.tokens,
+            blank=model.blank,
+            separator=None if has_subwords else model.delimiter,
+            classes=len(model.tokens),
         )
         self.blank, self.separator = self._vocabulary.blank, self._vocabulary.separator
         self.frame_seconds = network.stride / network.rate
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments
+    def __getstate__(self) -> dict[str, Any]:
+        return stored(**self._arguments)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Recogniser.__init__(self, **opened(state, "Recogniser"))
 
     def logits(self, audio: Audio) -> Array:
         """The model's scores, [T, A]."""
@@ -70,6 +92,7 @@ class Recogniser:
         self, audio: Audio, text: str, *, all_spoken: bool = False
     ) -> tuple[TextAlignment, Array]:
         """What `align` and `logits` give, from one run of the model."""
+        audio = self._read(audio)
         logits, samples = self._run_model(audio, text)
         found = align_text(
             logits,
@@ -88,18 +111,26 @@ class Recogniser:
     ) -> TextAlignment:
         """What is said, and when. The other arguments are `BeamDecoder`'s."""
         decoder = BeamDecoder(self._vocabulary, language_model, **options)
+        audio = self._read(audio)
         logits, samples = self._run_model(audio, "")
-        if not (readings := decoder.decode(logits)):
+        if not (hypotheses := decoder.decode(logits)):
             raise ValueError("nothing that the lexicon or the pattern allows fits the recording")
-        return self._finished(readings[0].timed(self.frame_seconds), audio, samples)
+        return self._finished(hypotheses[0].timed(self.frame_seconds), audio, samples)
+
+    def _read(self, audio: Audio) -> Audio:
+        if isinstance(audio, (str, os.PathLike)):
+            return Recording(audio, self._network.rate)
+        return audio
 
     def _run_model(self, audio: Audio, text: str) -> tuple[Array, Array]:
         """The logits, and the samples that the model was given."""
         samples = read_audio(audio, self._network.rate)
         check_size(len(samples) // self._network.stride, text)
-        return self._network.hear(samples), samples
+        return self._network.logits(samples), samples
 
     def _finished(self, found: TextAlignment, audio: Audio, samples: Array) -> TextAlignment:
-        """With acoustic word boundaries, and the recording's path."""
-        path = None if isinstance(audio, tuple) else os.path.abspath(audio)
-        return dataclasses.replace(found.refined((samples, self._network.rate)), audio=path)
+        """With acoustic word boundaries, and the file's path if a loader would read this track."""
+        found = found.refined((samples, self._network.rate))
+        if isinstance(audio, Recording) and audio.is_default_track:
+            return dataclasses.replace(found, audio=audio.path, _delays=audio.delays)
+        return found

@@ -70,3 +70,25 @@ def _row(text: str, words: list[TextWord], confidence: float) -> Iterator[TextLi
         if word.start is not None:
             spoken_pieces, follows_aside = len(pieces), False
     yield TextLine("".join(pieces), said[0][0], said[-1][1], confidence)
+
+
+def in_decoded_samples(
+    rows: Iterable[TextLine], delays: Sequence[tuple[float, float]]
+) -> list[TextLine]:
+    """The rows at the times that a loader counts, which plays no silence for missing sound.
+
+    From the first time of each pair in `delays` on, a player is ahead of a loader by the second.
+    """
+
+    def decoded(time: float) -> float:
+        following = bisect.bisect(delays, time, key=lambda pair: pair[0])
+        time -= delays[following - 1][1] if following else 0.0
+        if following < len(
+            delays
+        ):  # A time inside a dropout becomes the point where sound resumes.
+            time = min(time, delays[following][0] - delays[following][1])
+        return time
+
+    return [
+        row._replace(start=decoded(start), end=decoded(end)) for start, end, row in spoken(rows)
+    ]

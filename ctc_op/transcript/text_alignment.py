@@ -54,6 +54,8 @@ class TextAlignment:
     audio: str | None = field(default=None, compare=False)
     _blank: int = field(default=0, compare=False)  # that of `path`
     _is_refined: bool = field(default=False, compare=False)
+    # As `ctc_op.speech.Recording.delays`: how much later these times are than those of a loader.
+    _delays: Sequence[tuple[float, float]] = field(default=(), compare=False)
 
     @cached_property
     def lines(self) -> list[TextLine]:
@@ -142,7 +144,8 @@ class TextAlignment:
             case ".textgrid":
                 return tables.text_grid(self.words, self.untranscribed, self.duration)
             case ".jsonl":
-                return tables.manifest(self.audio or f"{path.stem}.wav", self.training_rows())
+                decoded = rows.in_decoded_samples(self.training_rows(), self._delays)
+                return tables.manifest(self.audio or f"{path.stem}.wav", decoded)
             case _:
                 words = [word._asdict() for word in self.words]
                 content = {"text": self.text, "duration": self.duration, "words": words}

@@ -1,15 +1,17 @@
 import errno
 import io
 import json
+import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 import srt
 
 from ctc_op.speech import read_audio
+from tests.speech.recordings import write, write_tracks
 
 
 def test_words_are_printed_and_then_what_differs(command):
@@ -46,8 +48,6 @@ def test_a_long_recording_loses_no_frame_between_its_pieces(command, recording):
 
 
 def test_a_videos_subtitles_are_re_timed(command):
-    from tests.speech.recordings import write
-
     write(Path("a.mkv"), {2: read_audio("a.wav")}, 16_000, video_seconds=9)
     texts = ["<i>Good morning,</i>\ndear friends.", "Nobody said that.", "Thank you!"]
     Path("old.SRT").write_text(
@@ -76,6 +76,19 @@ def test_a_training_set_names_the_recording(command):
     rows = list(map(json.loads, Path("train.jsonl").read_bytes().splitlines()))
     assert [row["audio_filepath"] for row in rows] == [str(Path("a.wav").absolute())] * 2
     assert [row["offset"] for row in rows] == [0, 5.01]
+
+
+def test_a_rows_offset_counts_the_samples_that_a_loader_decodes(command):
+    command("align a.wav a.txt -o plain.jsonl")
+    samples = read_audio("a.wav")
+    write(Path("a.mkv"), {4: samples[:48_000], 9: samples[48_000:]}, 16_000, video_seconds=13)
+    command("align a.mkv a.txt -o late.jsonl -o late.ctm")
+    assert Path("late.ctm").read_text().splitlines()[-2].split()[2] == "11.100"
+    plain, late = (
+        [[row["offset"], row["duration"]] for row in map(json.loads, path.read_text().splitlines())]
+        for path in (Path("plain.jsonl"), Path("late.jsonl"))
+    )
+    assert late == [pytest.approx(row, abs=0.001) for row in plain]
 
 
 def test_all_spoken_is_suggested_only_where_there_was_time(command, recording):
@@ -117,17 +130,50 @@ def test_an_output_that_fails_costs_neither_the_others_nor_the_result(
 
 
 def test_a_text_past_the_limit_is_refused_before_the_model_runs(command, monkeypatch):
-    monkeypatch.setattr("ctc_op.speech.network.Network.hear", None)
+    monkeypatch.setattr("ctc_op.speech.network.Network.logits", None)
     monkeypatch.setattr("ctc_op.alignment.text._MOST_CHARACTERS", 20)
     assert "the limit is 20" in command("align a.wav a.txt", status=1).err
 
 
-def test_a_recording_past_the_limit_is_refused_before_the_model_runs(command, monkeypatch):
-    monkeypatch.setattr("ctc_op.speech.network.Network.hear", None)
-    a_day = np.broadcast_to(np.float32(0), 24 * 3600 * 16_000)
-    monkeypatch.setattr("ctc_op.speech.recogniser.read_audio", lambda *_: a_day)
-    for line in ["align a.wav a.txt", "transcribe a.wav"]:
-        assert "4320000 frames; the limit is" in command(line, status=1).err
+def test_a_recording_past_the_limit_is_refused_before_the_model_loads(command):
+    write(Path("a.mkv"), {0: read_audio("a.wav"), 86_400: read_audio("a.wav")}, 16_000)
+    for line in ["align a.mkv a.txt", "transcribe a.mkv"]:
+        said = command(f"{line} --model ./missing", status=1).err
+        assert "a.mkv is longer than the limit of 23.3 hours" in said
+
+
+@pytest.mark.parametrize("line", ["align a.wav a.txt", "transcribe a.wav"])
+def test_a_recording_that_is_cut_short_gives_what_it_has_and_an_error(command, line):
+    Path("a.wav").write_bytes(Path("a.wav").read_bytes()[:90_000])
+    assert "error: a.wav is cut short" in command(f"{line} -o a.srt", status=1).err
+    assert "dear friends" in Path("a.srt").read_text("utf-8").lower()
+
+
+def test_another_track_can_be_chosen_but_not_for_a_training_set(command):
+    from tests.speech.tones import speak
+
+    write_tracks(Path("a.mkv"), [speak("ONE|")[None], speak("TWO|")[None]], rate=16_000)
+    assert command("transcribe a.mkv").out == "ONE\n"
+    assert command("transcribe a.mkv --track 1").out == "TWO\n"
+    assert "-map 0:a:1" in command("transcribe a.mkv --track 1 -o a.jsonl", status=1).err
+
+
+@pytest.mark.parametrize("name", ["config.json", "vocab.json"])
+def test_no_output_overwrites_a_file_of_the_model(command, model, monkeypatch, name):
+    snapshot = Path("cache/models--some--model/snapshots", "0" * 40)
+    shutil.copytree(model, snapshot)
+    (snapshot.parents[1] / "refs").mkdir()
+    (snapshot.parents[1] / "refs" / "main").write_text(snapshot.name)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", os.path.abspath("cache"))
+    for line in [f"align a.wav a.txt --model {snapshot}", "transcribe a.wav --model some/model"]:
+        assert "would be overwritten" in command(f"{line} -o {snapshot / name}", status=1).err
+    assert (snapshot / name).read_bytes() == Path(model, name).read_bytes()
+
+
+def test_a_cue_that_is_out_of_order_is_not_called_unspoken(command):
+    cues = [(1, "Good morning, dear friends."), (6, "Thank you"), (3, "We never wrote this down")]
+    Path("old.srt").write_text("".join(f"00:00:0{s},0 --> 00:00:0{s},9\n{t}\n\n" for s, t in cues))
+    assert command("align a.wav old.srt").err.startswith("No word was unspoken.")
 
 
 def test_a_texts_control_characters_do_not_reach_the_terminal(command):
@@ -137,9 +183,9 @@ def test_a_texts_control_characters_do_not_reach_the_terminal(command):
     assert "Nobody [2Jsaid that.\n" in said
 
 
-def test_a_text_that_is_not_unicode_is_warned_of_or_named(command):
+def test_a_text_that_is_not_unicode_needs_its_encoding(command):
     Path("a.txt").write_bytes("Good morning, déar friends".encode("mac-roman"))
-    assert command("align a.wav a.txt").err.startswith("warning: a.txt is not Unicode")
+    assert "--encoding" in command("align a.wav a.txt", status=1).err
     assert "déar" in command("align a.wav a.txt --encoding mac-roman").out
 
 
@@ -149,8 +195,8 @@ def test_a_text_that_is_not_unicode_is_warned_of_or_named(command):
         ("b.wav a.txt", "b.wav: No such file"),
         ("a.wav b.txt", "b.txt: No such file"),
         ("a.txt a.txt", "a.txt is damaged, or is not audio"),
-        ("a.txt a.wav", "a.wav is not text"),
-        ("a.wav bad.srt -o a.srt", "bad.srt has a line that belongs to no valid cue: 'Good'"),
+        ("a.txt a.wav", "of a.wav is not utf-8 text"),
+        ("a.wav bad.srt -o a.srt", "bad.srt has no cue"),
         ("a.wav srt.txt -o a.srt", "srt.txt holds subtitles"),
         ("a.wav a.ass -o a.srt", "a.ass holds subtitles; only a .srt or .vtt"),
         ("a.wav empty.json", "empty.json has no words"),
@@ -163,6 +209,9 @@ def test_a_text_that_is_not_unicode_is_warned_of_or_named(command):
         ("a.wav a.txt --picture missing/a.png", "a.png: No such file"),
         ("a.wav a.txt --model ./missing", "no such folder"),
         ("a.wav a.txt --model .", "cannot load the model ."),
+        ("a.wav a.txt --track 1", "a.wav has no sound track 1; it has 0 ("),
+        ("a.wav a.txt --language fra", "it has no adapters for languages"),
+        ("a.wav german.srt -o a.srt -o a.json", "0% of the text of german.srt was heard"),
         ("a.wav a.txt --device abacus", "cannot use the device abacus"),
     ],
 )
@@ -171,6 +220,7 @@ def test_bad_input_is_named_and_nothing_is_written(command, line, message):
     Path("bad.srt").write_text("Good\nmorning")
     Path("srt.txt").write_text("1\n00:00:01,000 --> 00:00:02,000\nGood morning")
     Path("a.ass").write_text("[Script Info]\nTitle: Good morning")
+    Path("german.srt").write_text("1\n00:00:01,000 --> 00:00:02,000\nVielen Dank, liebe Leute")
     Path("said").write_text("Good morning")
     Path("other.txt").write_text("Quite unlike it.")
     before = {path: path.read_bytes() for path in Path().iterdir()}

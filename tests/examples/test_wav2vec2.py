@@ -1,6 +1,9 @@
 """Hugging Face's Wav2Vec2ForCTC with our loss, and the example that fine-tunes it."""
 
 import importlib
+import json
+import re
+import shutil
 import socket
 import sys
 from unittest import mock
@@ -13,6 +16,7 @@ from tests import programs
 torch = pytest.importorskip("torch")
 soundfile = pytest.importorskip("soundfile")
 
+from ctc_op.speech import read_audio  # noqa: E402
 from ctc_op.torch import ctc_loss  # noqa: E402
 from tests.examples import record_gradients  # noqa: E402
 from tests.wav2vec2 import save_small_model, small_model  # noqa: E402
@@ -52,9 +56,11 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wav2vec2")
     save_small_model(folder / "model")
     rng = np.random.default_rng(0)
-    for name, samples in zip(TRANSCRIPTS, [9000, 12000, 7000], strict=True):
+    rows = []
+    for (name, text), samples in zip(TRANSCRIPTS.items(), [9000, 12000, 7000], strict=True):
         soundfile.write(folder / f"{name}.wav", rng.uniform(-1, 1, samples), 16000)
-    (folder / "text").write_text("".join(f"{k} {v}\n" for k, v in TRANSCRIPTS.items()))
+        rows.append({"audio_filepath": f"{name}.wav", "duration": samples / 16000, "text": text})
+    (folder / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     return folder
 
 
@@ -65,7 +71,7 @@ def example(monkeypatch):
 
 
 def arguments_for(folder):
-    return [folder / "text", *sorted(folder.glob("*.wav")), "--model", folder / "model"]
+    return [folder / "rows.jsonl", "--model", folder / "model"]
 
 
 def run(example, *arguments):
@@ -98,7 +104,7 @@ def test_two_processes_give_the_gradients_of_one_on_the_whole_batch(example, fol
     model.freeze_feature_encoder()
     processor = example.Wav2Vec2Processor.from_pretrained(folder / "model")
     batch = [
-        example.read_utterance(folder / f"{name}.wav", text, model.config, processor)
+        example.make_utterance(read_audio(folder / f"{name}.wav"), text, model.config, processor)
         for name, text in TRANSCRIPTS.items()
     ]
     loss = example.share_of_loss(model, processor, batch, model.config.pad_token_id)
@@ -113,7 +119,9 @@ def test_two_processes_give_the_gradients_of_one_on_the_whole_batch(example, fol
 def test_the_frames_are_counted_as_the_model_gives_them(add_adapter, example, folder):
     model = small_model(add_adapter=add_adapter).eval()
     processor = example.Wav2Vec2Processor.from_pretrained(folder / "model")
-    samples, frames, _ = example.read_utterance(folder / "b.wav", "a", model.config, processor)
+    samples, frames, _ = example.make_utterance(
+        read_audio(folder / "b.wav"), "a", model.config, processor
+    )
     assert frames == model(torch.tensor(samples)[None]).logits.shape[1]
 
 
@@ -122,25 +130,32 @@ def test_a_recording_with_nan_or_a_run_that_diverges_saves_no_model(example, fol
     samples[70] = np.nan
     soundfile.write(tmp_path / "a.wav", samples, 16000, "FLOAT")
     with pytest.raises(SystemExit, match=r"a\.wav has samples that are NaN"):
-        run(example, folder / "text", tmp_path / "a.wav", "--model", folder / "model", *output)
+        run(
+            example,
+            shutil.copy(folder / "rows.jsonl", tmp_path),
+            "--model",
+            folder / "model",
+            *output,
+        )
     with pytest.raises(SystemExit, match="not finite, so nothing was saved"):
         run(example, *arguments_for(folder), "--learning-rate", 1e30, *output)
     assert list(tmp_path.glob("tuned/*")) == []
 
 
 @pytest.mark.parametrize(
-    ("text", "recordings", "message"),
+    ("change", "message"),
     [
-        ("b five", ["a.wav"], "has 0 lines for a"),
-        ("a five", ["a.wav", "model/a.wav"], "have the same name"),
-        ("a", ["a.wav"], r"a\.wav: the transcript has no words"),
-        ("a 5", ["a.wav"], r"a\.wav: the model has no token for '5'"),
-        ("a " + "o" * 14, ["a.wav"], r"a\.wav has 27 frames, but its transcript needs 28"),
-        ("z five", ["z.wav"], r"No such file.*z\.wav"),
+        ({"text": ""}, "line 2 of .* is left out: the transcript has no words"),
+        ({"text": "5"}, "line 2 of .* is left out: the model has no token for '5'"),
+        ({"text": "o" * 14}, "line 2 of .* left out: it has 27 frames, but its text needs 28"),
+        ({"confidence": 0.1}, "no row is left to train on"),
+        ({"duration": None}, "line 2 of .* is not JSON with audio_filepath, duration and text"),
+        ({"audio_filepath": "z.wav"}, r"No such file.*z\.wav"),
     ],
 )
-def test_unusable_input_is_named(example, folder, tmp_path, text, recordings, message):
-    (tmp_path / "text").write_text(text)
-    audio = [folder / name for name in recordings]
-    with pytest.raises(SystemExit, match=message):
-        run(example, tmp_path / "text", *audio, "--model", folder / "model")
+def test_an_unusable_row_is_named(example, folder, tmp_path, capsys, change, message):
+    row = {"audio_filepath": str(folder / "a.wav"), "duration": 9000 / 16000, "text": "five"}
+    (tmp_path / "a.jsonl").write_text("\r\n" + json.dumps(row | change) + "\r\n", "utf-8-sig")
+    with pytest.raises(SystemExit) as stopped:
+        run(example, tmp_path / "a.jsonl", "--model", folder / "model", "--min-confidence", 0.5)
+    assert re.search(message, f"{capsys.readouterr().err}{stopped.value}")

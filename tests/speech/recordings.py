@@ -45,3 +45,17 @@ def write(path, stretches, rate=48_000, video_seconds=0):
         if stretches:
             container.mux(track.encode())
     return path
+
+
+def write_tracks(path, tracks, defaults=(), rate=48_000):
+    """Each track is [channels, samples]. The tracks with the indices `defaults` are marked so."""
+    with av.open(f"file:{path}", "w") as container:
+        layouts = [av.AudioLayout(f"{len(track)}c").name for track in tracks]
+        streams = [container.add_stream("flac", rate=rate, layout=layout) for layout in layouts]
+        for index in defaults:
+            streams[index].disposition = av.stream.Disposition.default
+        for stream, track, layout in zip(streams, tracks, layouts, strict=True):
+            frame = av.AudioFrame.from_ndarray(np.float32(track).T.reshape(1, -1), "flt", layout)
+            frame.rate, frame.pts = rate, 0
+            container.mux([*stream.encode(frame), *stream.encode()])
+    return path

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ctc_op.speech import read_audio
-from tests.speech.recordings import CODECS, write
+from ctc_op.speech import Recording, read_audio
+from tests.speech.recordings import CODECS, av, write, write_tracks
 
 soundfile = pytest.importorskip("soundfile")
 
@@ -137,3 +137,122 @@ def test_a_file_without_sound_is_named(tmp_path):
 def test_samples_need_their_rate_after_them(audio):
     with pytest.raises(TypeError, match="the samples and their rate"):
         read_audio(audio)
+
+
+def level(samples, hertz):
+    """The amplitude of one tone."""
+    return 2 * abs(np.mean(samples * np.exp(2j * np.pi * hertz * np.arange(len(samples)) / 16_000)))
+
+
+TIME = np.arange(4 * 48_000) / 48_000
+VOICE = 0.2 * np.sin(2 * np.pi * 400 * TIME) * (TIME % 0.25 < 0.125)  # four syllables a second
+MUSIC, SILENCE = 0.3 * np.sin(2 * np.pi * 1000 * TIME), 0 * TIME
+DRUMS = MUSIC * (TIME % 0.5 < 0.1)
+
+
+@pytest.mark.parametrize("others", [MUSIC, DRUMS])
+@pytest.mark.parametrize("channels", [6, 8])
+def test_dialogue_in_the_centre_is_read_alone(tmp_path, others, channels):
+    film = [others, others, VOICE, *[others] * (channels - 3)]
+    samples = read_audio(write_tracks(tmp_path / "a.mkv", [film]))
+    assert (level(samples, 400), level(samples, 1000)) == pytest.approx((0.1, 0), abs=0.002)
+
+
+def test_six_channels_without_names_may_be_a_film_or_six_microphones():
+    film = read_audio((np.array([MUSIC, MUSIC, VOICE, SILENCE, MUSIC, MUSIC]), 48_000))
+    assert level(film, 1000) < 0.002
+    meeting = read_audio((np.array([DRUMS, SILENCE, VOICE, *[SILENCE] * 3]), 48_000))
+    assert min(level(meeting, 400), level(meeting, 1000)) > 0.01
+
+
+@pytest.mark.parametrize("centre", [SILENCE, MUSIC / 30])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_centre_without_the_dialogue_is_not_read_alone(tmp_path, centre, sign):
+    film = [VOICE, sign * VOICE, centre, *[SILENCE] * 3]
+    assert level(read_audio(write_tracks(tmp_path / "a.mkv", [film])), 400) > 0.03
+
+
+def test_the_mix_follows_the_dialogue_from_the_sides_to_the_centre(tmp_path):
+    sides, centre = [VOICE, VOICE, *[SILENCE] * 4], [MUSIC, MUSIC, VOICE, *[MUSIC] * 3]
+    film = np.hstack([np.tile(sides, 8), np.tile(centre, 8)])[:, ::3]
+    samples = read_audio(write_tracks(tmp_path / "a.mkv", [film], rate=16_000))
+    assert level(samples[: 28 * 16_000], 400) > 0.03
+    assert level(samples[32 * 16_000 :], 1000) < 0.002
+
+
+@pytest.mark.parametrize("gain", [-1, -0.5])
+def test_channels_of_opposite_sign_do_not_cancel(tmp_path, gain):
+    stereo = np.array([VOICE, gain * VOICE])
+    for audio in [write_tracks(tmp_path / "a.mkv", [stereo]), (stereo, 48_000)]:
+        assert level(read_audio(audio), 400) == pytest.approx(0.1, abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("channels", "defaults", "chosen"),
+    [([2, 2], [0, 1], 0), ([2, 2], [1], 1), ([2, 6], [0], 0), ([2, 6, 6], [], 1)],
+)
+def test_the_track_is_the_first_default_one_with_most_channels(
+    tmp_path, channels, defaults, chosen
+):
+    tracks = [[VOICE * (1 + i)] * count for i, count in enumerate(channels)]
+    path = write_tracks(tmp_path / "a.mkv", tracks, defaults)
+    assert level(read_audio(path), 400) == pytest.approx(0.1 * (1 + chosen), abs=0.002)
+    for track in range(len(tracks)):
+        recording = Recording(path, track=track)
+        assert level(recording.samples, 400) == pytest.approx(0.1 * (1 + track), abs=0.002)
+        assert recording.is_default_track == (track == chosen)
+
+
+@pytest.mark.parametrize("second_start", [600, 0])
+def test_a_jump_of_a_broadcasts_clock_is_no_silence_but_a_dropout_is(tmp_path, second_start):
+    first = write(tmp_path / "a.ts", {0: beep_after_a_second()}).read_bytes()
+    stretches = {second_start: np.zeros(48_000), second_start + 3: beep_after_a_second()}
+    (tmp_path / "c.ts").write_bytes(first + write(tmp_path / "b.ts", stretches).read_bytes())
+    assert loud_seconds(read_audio(tmp_path / "c.ts"))[-1] == pytest.approx(9, abs=0.1)
+
+
+def test_a_long_dropout_in_a_broadcast_is_kept_if_the_picture_runs_on(tmp_path):
+    stretches = {0: np.zeros(48_000), 25: beep_after_a_second()}
+    path = write(tmp_path / "a.ts", stretches, video_seconds=30)
+    assert loud_seconds(read_audio(path))[0] == pytest.approx(26, abs=0.1)
+
+
+def test_a_dropout_of_minutes_is_filled(tmp_path):
+    path = write(tmp_path / "a.mkv", {0: np.zeros(48_000), 300: beep_after_a_second()})
+    assert loud_seconds(read_audio(path))[0] == pytest.approx(301, abs=0.005)
+
+
+def test_surplus_samples_do_not_make_times_drift(tmp_path):
+    stretches = {0.99 * n: np.zeros(8000) for n in range(60)} | {59.4: beep_after_a_second(8000)}
+    path = write(tmp_path / "a.mkv", stretches, 8000)
+    assert loud_seconds(read_audio(path))[0] == pytest.approx(60.4, abs=0.06)
+
+
+@pytest.mark.parametrize("size", [0xFFFF_FFFF, 0x7FFF_F000, 0], ids=["FFmpeg", "SoX", "zero"])
+def test_a_whole_wav_that_was_written_to_a_pipe_is_not_cut_short(tmp_path, size):
+    soundfile.write(tmp_path / "a.wav", beep_after_a_second()[:-7], 48_000)
+    whole, field = (tmp_path / "a.wav").read_bytes(), size.to_bytes(4, "little")
+    (tmp_path / "b.wav").write_bytes(whole[:4] + field + whole[8:40] + field + whole[44:])
+    np.testing.assert_array_equal(read_audio(tmp_path / "b.wav"), read_audio(tmp_path / "a.wav"))
+
+
+def test_a_recording_past_the_limit_is_refused_before_it_takes_the_memory(tmp_path):
+    path = write(tmp_path / "a.mkv", {3600 * hour: np.zeros(4800) for hour in range(25)})
+    tracemalloc.start()
+    try:
+        for audio in [path, (np.zeros(100_000), 1)]:
+            with pytest.raises(ValueError, match=r"longer than the limit of 23\.3 hours"):
+                read_audio(audio)
+        assert tracemalloc.get_traced_memory()[1] < 10e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_segment_is_cut_from_the_samples_that_a_loader_decodes(tmp_path, rng):
+    stretches = {2: rng.uniform(-1, 1, 16_000), 5: rng.uniform(-1, 1, 16_000)}
+    path = write(tmp_path / "a.mkv", stretches, 16_000, video_seconds=7)
+    with av.open(str(path)) as container:
+        decoded = np.concatenate([f.to_ndarray()[0, ::2] for f in container.decode(audio=0)])
+    for offset in [0, 0.5, 1, 1.25]:
+        expected = decoded[round(offset * 16_000) :][:8000]
+        np.testing.assert_allclose(Recording(path).segment(offset, 0.5), expected, atol=1e-6)

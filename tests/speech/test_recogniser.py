@@ -1,6 +1,6 @@
 import json
 import pickle
-import shutil
+import pickletools
 import sys
 from pathlib import Path
 
@@ -9,8 +9,9 @@ import pytest
 
 from ctc_op.speech import Recogniser
 from tests.programs import ROOT, require, run_python
+from tests.speech.tones import tones
 from tests.test_docs import blocks
-from tests.wav2vec2 import TOKENS, small_model, torch, transformers
+from tests.wav2vec2 import TOKENS, torch
 
 soundfile = pytest.importorskip("soundfile")
 
@@ -19,69 +20,30 @@ def noise(rng, seconds):
     return rng.uniform(-1, 1, round(seconds * 16_000)).astype(np.float32), 16_000
 
 
-@pytest.fixture
-def folder(model, tmp_path):
-    return shutil.copytree(model, tmp_path / "model")
-
-
-@pytest.mark.parametrize(("adapters", "seconds"), [(0, 0.02), (1, 0.04)])
-def test_the_length_of_a_frame_is_the_models_own(folder, rng, adapters, seconds):
-    small_model(add_adapter=adapters > 0, num_adapter_layers=adapters).save_pretrained(folder)
-    found = Recogniser(str(folder), "cpu")
-    assert (found.frame_seconds, found.vocabulary, found.blank) == (seconds, TOKENS, 31)
-    logits = found.logits(noise(rng, 41))
-    assert len(logits) == pytest.approx(41 / seconds, abs=1)
-
-
-@pytest.mark.parametrize(
-    ("tokens", "separator"),
-    [
-        (TOKENS[4:-1], "|"),
-        ([chr(0x4E00 + i) for i in range(27)], "|"),
-        ([mark + letter for mark in ("▁", "|") for letter in "abcdefghijklmn"][:27], "▁"),
-    ],
-)
-def test_the_separator_is_read_from_the_vocabulary(folder, tokens, separator):
-    vocabulary = [*TOKENS[:4], *tokens, TOKENS[-1]]
-    (folder / "vocab.json").write_text(json.dumps({t: i for i, t in enumerate(vocabulary)}))
-    assert Recogniser(str(folder), "cpu").separator == separator
-
-
-def test_a_delimiter_that_the_tokenizer_names_is_the_separator(folder, monkeypatch):
-    vocabulary = {token.replace("|", "/"): c for c, token in enumerate(TOKENS)}
-    (folder / "vocab.json").write_text(json.dumps(vocabulary))
-    tokenizer = transformers.Wav2Vec2CTCTokenizer(folder / "vocab.json", word_delimiter_token="/")
-    monkeypatch.setattr(transformers.AutoTokenizer, "from_pretrained", lambda name: tokenizer)
-    assert Recogniser(folder, "cpu").separator == "/"
-
-
-def test_the_blank_is_the_one_of_the_models_loss_and_not_the_tokenizers_padding(folder, rng):
-    network = small_model()
-    network.config.pad_token_id = 0
-    with torch.no_grad():
-        network.lm_head.weight.zero_()
-        network.lm_head.bias.copy_(15 * torch.eye(len(TOKENS))[0])
-    network.save_pretrained(folder)
-    found = Recogniser(folder, "cpu")
-    assert (found.blank, found.transcribe(noise(rng, 1)).text) == (0, "")
-
-
 @pytest.mark.parametrize("seconds", [19.99, 20, 20.01, 36, 36.01, 53])
-def test_pieces_fit_a_macs_convolutions_and_join_without_a_seam(
-    model, recording, monkeypatch, rng, seconds
-):
-    lengths, forward = [], transformers.Wav2Vec2ForCTC.forward
-
-    def measured(self, input_values, **_):
-        lengths.append(input_values.shape[1])
-        return forward(self, input_values)
-
-    monkeypatch.setattr(transformers.Wav2Vec2ForCTC, "forward", measured)
+def test_chunks_join_without_a_seam(model, rng, seconds):
     classes = rng.integers(len(TOKENS), size=3000)
-    samples = np.repeat(classes / 100, 320)[: round(seconds * 16_000)]
+    samples = tones(classes)[: round(seconds * 16_000)]
     heard = Recogniser(model, "cpu").logits((samples, 16_000)).argmax(axis=1)
     np.testing.assert_array_equal(heard, classes[: (len(samples) - 400) // 320 + 1])
-    assert max(lengths) / 5 <= 65_536
+
+
+@pytest.mark.parametrize(("capacity", "batches"), [(8, [8, 2, 1]), (3, [8, 4, 2, 2, 2, 2, 2, 1])])
+def test_a_gpu_takes_as_many_chunks_at_once_as_fit(model, monkeypatch, rng, capacity, batches):
+    monkeypatch.setattr("ctc_op.speech.network._BATCH_SIZES", {"cpu": 8})
+    recogniser, shapes = Recogniser(model, "cpu"), []
+
+    def fill_memory(_, inputs):
+        shapes.append(inputs[0].shape)
+        if len(inputs[0]) > capacity:
+            raise torch.OutOfMemoryError
+
+    recogniser._network.model.module.wav2vec2.register_forward_pre_hook(fill_memory)
+    classes = rng.integers(len(TOKENS), size=170 * 50)
+    heard = recogniser.logits((tones(classes), 16_000)).argmax(axis=1)
+    np.testing.assert_array_equal(heard, classes[:-1])
+    assert [size for size, _ in shapes] == batches
+    assert max(samples for _, samples in shapes) / 5 <= 65_536  # a Mac's limit for convolutions
 
 
 def test_it_aligns_and_transcribes_a_path_or_samples(model, recording):
@@ -95,9 +57,12 @@ def test_it_aligns_and_transcribes_a_path_or_samples(model, recording):
 
 def test_a_pickle_holds_the_arguments_and_opens_in_another_folder(model, monkeypatch, rng):
     monkeypatch.chdir(Path(model).parent)
-    recogniser, audio = Recogniser(Path(model).name), noise(rng, 1)
+    recogniser, audio = Recogniser(Path(model).name, dtype=torch.float16), noise(rng, 1)
     pickled = pickle.dumps(recogniser)
-    assert len(pickled) < 200 + len(model)
+    assert len(pickled) < 250 + len(model)
+    strings = {text for _, text, _ in pickletools.genops(pickled) if isinstance(text, str)}
+    assert {text for text in strings if text.startswith("ctc_op")} == {"ctc_op.speech"}
+    assert "format" in strings
     monkeypatch.chdir(model)
     np.testing.assert_array_equal(pickle.loads(pickled).logits(audio), recogniser.logits(audio))
 
@@ -121,31 +86,9 @@ def test_the_manuals_corpus_is_shared_among_processes(model, tmp_path, rng):
         assert row["offset"] == pytest.approx(line.start)
 
 
-def test_a_model_that_is_not_fine_tuned_is_refused(folder):
-    transformers.Wav2Vec2Model(small_model().config).save_pretrained(folder)
-    with pytest.raises(ValueError, match="has no CTC layer"):
-        Recogniser(str(folder), "cpu")
-
-
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_only_a_terminal_gets_a_progress_bar(model, monkeypatch, capsys, is_terminal):
     found = Recogniser(model, "cpu", progress=True)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     found.logits((np.zeros(48_000), 16_000))
     assert ("listening: 100%" in capsys.readouterr().err) == is_terminal
-
-
-@pytest.mark.parametrize("family", ["Hubert", "Wav2Vec2Bert"])
-def test_wav2vec2s_relatives_are_loaded(folder, rng, family):
-    config = getattr(transformers, f"{family}Config")(
-        vocab_size=len(TOKENS), hidden_size=16, num_hidden_layers=1, num_attention_heads=2
-    )
-    config.conv_dim = [8] * 7
-    transformers.AutoModelForCTC.from_config(config).save_pretrained(folder)
-    if family == "Wav2Vec2Bert":  # It hears filter banks, not samples.
-        tokenizer = transformers.Wav2Vec2CTCTokenizer.from_pretrained(folder)
-        extractor = transformers.SeamlessM4TFeatureExtractor()
-        transformers.Wav2Vec2BertProcessor(extractor, tokenizer).save_pretrained(folder)
-    found = Recogniser(str(folder), "cpu")
-    assert found.frame_seconds == 0.02
-    assert found.logits(noise(rng, 1)).shape == (49, len(TOKENS))

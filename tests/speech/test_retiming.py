@@ -1,168 +1,167 @@
-import itertools
+"""Subtitles that are out of step with a film, in the ways that real ones are."""
 
+import numpy as np
 import pytest
 
 from ctc_op import align_text
 from ctc_op.speech import Subtitles
-from tests.text.test_align import LETTERS, said
 
-pytest.importorskip("charset_normalizer")
-pysubs2 = pytest.importorskip("pysubs2")
+pytest.importorskip("webencodings")
+srt = pytest.importorskip("srt")
 
-# A letter takes 0.04 s, so ONE TWO is said from 2 to 2.26 s, and SIX from 6.28 to 6.38 s.
-SPOKEN = "_" * 50 + "ONE|TWO" + "_" * 100 + "SIX" + "_" * 100
+TOKENS = ["<pad>", *"|abcdefghijklmnopqrstuvwxyz"]
+SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstv" for vowel in "aeiou"]
+OLD_TIMES = {
+    "late": lambda t: t + 7,
+    "drifting": lambda t: 3 + t * 25 / 23.976,
+    "advertisement": lambda t: t + (1 if t > 60 else 31),
+    "cut scene": lambda t: 0.96 * t + (40 if t > 60 else 0),
+}
 
-SRT = """\
-1
-00:01:00,000 --> 00:01:01,000
-{\\an8}<font color="red">O</font>ne,
-<i>two!</i>
 
-2
-00:01:05,000 --> 00:01:06,000
-Six < > -
-
-"""
-VTT = """\
-WEBVTT - a title
-
-NOTE by nobody
-
-STYLE
-::cue { color: red }
-
-first
-00:01:00.000 --> 00:01:01.000 align:start line:0
-<v Ann>One,</v>
-<00:01:00.500><i>two!</i>
-
-00:01:05.000 --> 00:01:06.000
-Six &lt;&gt; {-}
-"""
+def sentence(rng):
+    return " ".join("".join(rng.choice(SYLLABLES, 2)) for _ in range(rng.integers(4, 7)))
 
 
 @pytest.fixture
-def retime(tmp_path):
-    def retime(source, extension=None, spoken=SPOKEN, encoding="utf-8"):
-        (tmp_path / "old").write_bytes(source.encode(encoding))
-        subtitles = Subtitles(tmp_path / "old")
-        found = align_text(said(spoken, LETTERS), subtitles.text, LETTERS, frame_seconds=0.02)
-        path = tmp_path / f"new{extension or subtitles.extension}"
-        subtitles.save(found, path)
-        return path.read_bytes().decode()
+def film(rng):
+    """Logits for 40 lines with a long pause after the first minute, and each line as a cue."""
+    path, cues = [0] * 200, []
+    for _ in range(40):
+        if 2750 < len(path) < 5000:
+            path += [0] * (5000 - len(path))
+        start, line = len(path), sentence(rng)
+        path += [c for letter in line.replace(" ", "|") for c in (TOKENS.index(letter), 0, 0, 0)]
+        cues.append((0.02 * start, 0.02 * (len(path) - 3), line))
+        path += [1] + [0] * rng.integers(10, 60)
+    return 12.0 * np.eye(len(TOKENS), dtype=np.float32)[path + [0] * 200], cues
+
+
+@pytest.fixture
+def retime(film, tmp_path):
+    def retime(cues, old_time=lambda t: t, all_spoken=False):
+        """The new starts and ends of cues that a file has at `old_time` of their times."""
+        blocks = []
+        for *times, text in cues:
+            start, end = (f"00:{t // 60:02.0f}:{t % 60:06.3f}" for t in map(old_time, times))
+            blocks.append(f"{start} --> {end}\n{text}\n\n")
+        (tmp_path / "a.vtt").write_text("WEBVTT\n\n" + "".join(blocks), "utf-8")
+        subtitles = Subtitles(tmp_path / "a.vtt", in_spoken_order=all_spoken)
+        options = {"frame_seconds": 0.02, "all_spoken": all_spoken}
+        found = align_text(film[0], subtitles.text, TOKENS, **options)
+        new = list(srt.parse(subtitles.retimed(found, ".srt")))
+        assert [cue.content for cue in new] == [text for *_, text in cues]
+        return np.array([(cue.start.total_seconds(), cue.end.total_seconds()) for cue in new])
 
     return retime
 
 
-def with_new_times(source, point):
-    times = {"01:00.000": "00:02.000", "01:01.000": "00:02.800", "01:00.500": "00:02.400"}
-    for old, new in (times | {"01:05.000": "00:06.280", "01:06.000": "00:07.080"}).items():
-        source = source.replace(old.replace(".", point), new.replace(".", point))
-    return source
+def assert_times(actual, cues, tolerance=0.02):
+    np.testing.assert_allclose(actual, [cue[:2] for cue in cues], atol=tolerance)
 
 
-@pytest.mark.parametrize(("source", "point"), [(SRT, ","), (VTT, ".")], ids=["srt", "vtt"])
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("", ""),
-        ("\n", "\r\n"),
-        ("\n", "\r"),
-        ("\n", "\r\r\n"),
-        ("\n\n", "\n\n\n"),
-        ("\n\n", "\n\n\ufeff"),
-        ("</i>\n", "</i>\n "),
-    ],
-)
-def test_only_the_times_change(retime, source, point, old, new):
-    assert retime("\n" + source.replace(old, new), encoding="utf-16") == with_new_times(
-        source, point
-    )
+each_fault = pytest.mark.parametrize("old_time", OLD_TIMES.values(), ids=OLD_TIMES)
 
 
-def test_the_other_format_gets_the_tags_that_it_has_and_its_own_escapes(retime):
-    assert retime(SRT, ".VTT").split("\n\n")[1:3] == [
-        "00:00:02.000 --> 00:00:02.800\nOne,\n<i>two!</i>",
-        "00:00:06.280 --> 00:00:07.080\nSix &lt; &gt; -",
-    ]
-    assert retime(VTT, ".srt").split("\n\n")[:2] == [
-        "1\n00:00:02,000 --> 00:00:02,800\nOne,\n<i>two!</i>",
-        "2\n00:00:06,280 --> 00:00:07,080\nSix <\u2060> \uff5b-\uff5d",
-    ]
+@each_fault
+@pytest.mark.parametrize("is_interleaved", [True, False])
+def test_translations_signs_and_sounds_keep_their_places(
+    film, retime, rng, old_time, is_interleaved
+):
+    spoken = film[1]
+    others = [(start, end, sentence(rng)) for start, end, _ in spoken]
+    others += [(start + 0.5, start + 4.5, "NO ENTRY") for start, _, _ in spoken[2:12:3]]
+    others += [(1, 3, "♪"), (103, 103.5, "[door slams]"), (spoken[-1][1] + 1, 200, "THE END")]
+    cues = sorted(spoken + others) if is_interleaved else spoken + others
+    assert_times(retime(cues, old_time), cues)
 
 
-@pytest.mark.parametrize("markup", ["<br>", "<BR />", "\\N", "</v><v Bo>"])
-def test_markup_that_breaks_a_line_does_so_in_the_other_format(retime, tmp_path, markup):
-    source = f"1\n00:00:01,000 --> 00:00:02,000\n{{y:i}}<i.loud>one</i>{markup}two"
-    assert retime(source, ".vtt").endswith("00:00:02.000 --> 00:00:02.800\n<i>one</i>\ntwo\n\n")
-    assert Subtitles(tmp_path / "old").text.split() == ["one", "two"]
+@each_fault
+def test_a_sound_before_a_jump_stays_with_its_scene(film, retime, old_time):
+    end = max(end for _, end, _ in film[1] if end < 60)
+    cues = sorted([*film[1], (end + 0.2, end + 1, "[sighs]"), (98, 99.5, "[knocks]")])
+    assert_times(retime(cues, old_time), cues)
 
 
-def file_of(*cues):
-    file = pysubs2.SSAFile()
-    file.extend(pysubs2.SSAEvent(round(1000 * s), round(1000 * e), text=t) for s, e, t in cues)
-    return file.to_string("srt")
+@each_fault
+@pytest.mark.parametrize("rows", [2, 3])
+def test_rolling_captions_stay_continuous(film, retime, old_time, rows):
+    cues = []
+    for scene in [[c for c in film[1] if c[0] < 60], [c for c in film[1] if c[0] > 60]]:
+        lines, ends = [c[2] for c in scene], [*(c[0] for c in scene[1:]), scene[-1][1] + 0.5]
+        for i, ((start, *_), end) in enumerate(zip(scene, ends, strict=True)):
+            shown = lines[max(0, i + 1 - rows) : i + 1]
+            cues += [
+                (start, end - 0.01, "\n".join(shown)),
+                (end - 0.01, end, "\n".join(shown[1 - rows :])),
+            ]
+    assert_times(retime(cues, old_time), cues)
 
 
-def cues_of(content):
-    return [(e.start / 1000, e.end / 1000, e.text) for e in pysubs2.SSAFile.from_string(content)]
+def test_captions_that_grow_word_by_word_are_said_once(film, retime):
+    cues = []
+    for start, end, line in film[1]:
+        words = line.split()
+        edges = [*(start + 0.4 * np.arange(len(words))), end]
+        cues += [(edges[i], edges[i + 1], " ".join(words[: i + 1])) for i in range(len(words))]
+    assert_times(retime(cues, OLD_TIMES["drifting"]), cues)
 
 
-def test_cues_without_speech_move_with_their_neighbours(retime):
-    right = [(0.5, 1.5, "♪"), (2, 2.26, "One two"), (4, 5, "♪ ♪"), (6.28, 6.38, "six"), (8, 9, "")]
-    late = [(start + 30, end + 30, text) for start, end, text in right]
-    assert cues_of(retime(file_of(*late))) == [
-        (s, round(max(e, s + 0.8), 3), t) for s, e, t in right
-    ]
+def test_a_line_that_is_really_said_again_is_in_the_text_again(tmp_path):
+    cues = [f"00:00:0{2 * i},000 --> 00:00:0{2 * i + 1},000\nRun!\n\n" for i in range(4)]
+    (tmp_path / "a.srt").write_text("".join(cues))
+    assert Subtitles(tmp_path / "a.srt").text == "Run!\n\n" * 4
 
 
-def test_a_cue_without_speech_leaves_time_to_read_the_one_before(retime):
-    cues = cues_of(retime(file_of((1, 2, "One two"), (2, 4, "[music]"), (6, 7, "six"))))
-    assert cues[:2] == [(2, 2.8, "One two"), (2.8, 4.26, "[music]")]
+@each_fault
+@pytest.mark.parametrize("order", ["one appended", "two speakers", "reversed", "shuffled"])
+def test_cues_may_be_in_any_order(film, retime, rng, old_time, order):
+    cues = film[1]
+    cues = {
+        "one appended": cues[:5] + cues[6:] + cues[5:6],
+        "two speakers": cues[::2] + cues[1::2],
+        "reversed": cues[::-1],
+        "shuffled": [cues[i] for i in rng.permutation(len(cues))],
+    }[order]
+    assert_times(retime(cues, old_time), cues)
 
 
-@pytest.mark.parametrize("spoken", [SPOKEN, "ONE|TWO|SIX"], ids=["room", "no room"])
-@pytest.mark.parametrize("step", [2, 0, -2])
-def test_every_cue_has_a_place_in_order_whatever_its_old_times(retime, spoken, step):
-    texts = ["♪", "Nobody said that.", "One two", "[music]", "Nor was this uttered.", "six", "♪"]
-    old = [(30 + step * n, 30 + step * n + step / 2, text) for n, text in enumerate(texts)]
-    cues = cues_of(retime(file_of(*old), spoken=spoken))
-    assert [text for *_, text in cues] == texts
-    assert all(start < end for start, end, _ in cues)
-    assert all(a[1] <= b[0] for a, b in itertools.pairwise(cues))
-    assert cues[5][0] == pytest.approx(0.04 * spoken.index("SIX"))
+@pytest.mark.parametrize("all_spoken", [False, True])
+@pytest.mark.parametrize("times", ["equal", "random", "reversed", "two discs", "one mistyped"])
+def test_times_that_are_simply_wrong_do_no_harm(film, retime, rng, times, all_spoken):
+    starts = np.array([start for start, *_ in film[1]])
+    starts = {
+        "equal": 0 * starts,
+        "random": rng.uniform(0, 200, len(starts)),
+        "reversed": starts[::-1],
+        "two discs": starts % 100,
+        "one mistyped": starts + 600 * (np.arange(len(starts)) == 7),
+    }[times]
+    cues = [(start, start + 2, text) for start, (*_, text) in zip(starts, film[1], strict=True)]
+    assert_times(retime(cues, all_spoken=all_spoken), film[1])
 
 
-@pytest.mark.parametrize(
-    ("source", "line"),
-    [
-        ("My film\n\n" + SRT, "My film"),
-        (SRT.replace("00:01:05", "-00:00:05"), "-00:00:05,000 --> 00:01:06,000"),
-        (SRT.replace("05,000 -->", "05,000 \u2013>"), "00:01:05,000 \u2013> 00:01:06,000"),
-        (SRT.replace("00:01:05", "9" * 15 + ":01:05"), "9" * 15 + ":01:05,000 --> 00:01:06,000"),
-        (VTT.replace("01:05.", "01:05,"), "00:01:05,000 --> 00:01:06.000"),
-        (VTT.replace("</v>", "</v>\n"), "<00:01:00.500><i>two!</i>"),
-    ],
-    ids=range(6),
-)
-def test_a_line_that_would_be_lost_is_named(retime, source, line):
-    with pytest.raises(ValueError, match=f"old has a line that belongs to no valid cue: '{line}'"):
-        retime(source)
+def test_a_cue_that_was_not_heard_keeps_its_length_among_inexact_times(film, retime, rng):
+    cues = [(s + (shift := rng.uniform(-0.2, 0.2)), e + shift, text) for s, e, text in film[1]]
+    cues[10] = (cues[10][0], cues[10][0] + 1, sentence(rng))
+    new = retime(cues, OLD_TIMES["drifting"])
+    assert_times(np.delete(new, 10, axis=0), film[1][:10] + film[1][11:])
+    assert new[10, 0] == pytest.approx(film[1][10][0], abs=0.4)
+    assert new[10, 1] - new[10, 0] == pytest.approx(1, abs=0.01)
 
 
-def test_what_cannot_be_saved_is_refused(retime, tmp_path):
-    with pytest.raises(ValueError, match=r"not as '\.ctm'"):
-        retime(SRT, ".ctm")
-    with pytest.raises(ValueError, match="no cue was heard"):
-        retime(file_of((1, 2, "Nobody said that.")), spoken="___")
-    other = align_text(said("ONE", LETTERS), "one", LETTERS)
-    with pytest.raises(ValueError, match="not of these subtitles"):
-        Subtitles(tmp_path / "old").save(other, tmp_path / "new.srt")
-    assert [path.name for path in tmp_path.iterdir()] == ["old"]
+def test_the_cues_of_a_scene_that_was_cut_cover_no_speech(film, retime, rng):
+    before, after = film[1][:5], film[1][5:]
+    scene = [(after[0][0] + 3 * i, after[0][0] + 3 * i + 2, sentence(rng)) for i in range(6)]
+    new = retime(before + scene + [(start + 20, end + 20, text) for start, end, text in after])
+    assert_times(np.delete(new, range(5, 11), axis=0), film[1])
+    assert (np.diff(new.ravel()) >= 0).all()
 
 
-def test_times_in_frames_draw_a_warning(tmp_path):
-    (tmp_path / "a.srt").write_text(SRT)
-    subtitles = Subtitles(tmp_path / "a.srt")
-    with pytest.warns(UserWarning, match="pass frame_seconds"):
-        subtitles.retimed(align_text(said(SPOKEN, LETTERS), subtitles.text, LETTERS))
+@pytest.mark.parametrize("all_spoken", [False, True])
+@pytest.mark.parametrize("translation", ["Паром уходит на рассвете", "Ich weiss wirklich nicht"])
+def test_subtitles_in_another_language_are_refused(film, retime, translation, all_spoken):
+    cues = [(start, end, translation) for start, end, _ in film[1]]
+    cues[3] = film[1][3]
+    with pytest.raises(ValueError, match="was heard clearly, which is too little"):
+        retime(cues, all_spoken=all_spoken)

@@ -1,0 +1,78 @@
+"""New times for subtitles that already exist.
+
+`document` and `markup` read and write the file. `script` turns its cues into the text to align,
+`matches` finds each cue's words in the alignment, and `placing` gives every cue its new time, along
+a `time_map` from the old times where one fits.
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from ctc_op.speech.subtitles import document, matches, placing
+from ctc_op.speech.subtitles.script import Script
+from ctc_op.speech.text_files import read_text
+from ctc_op.transcript.files import write_whole
+from ctc_op.transcript.text_alignment import TextAlignment
+from ctc_op.transcript.words import TextWord
+
+
+class Subtitles:
+    """A SubRip or WebVTT file. Align its `text`, and `save` writes its cues with new times.
+
+    Args:
+        path: the file.
+        encoding: as for `read_text`.
+        in_spoken_order: whether the file's order is known to be that of the speech, whatever its
+            times say. Pass it if you align with `all_spoken=True`.
+
+    Attributes:
+        text: what the cues say, without tags and with an empty line after each. A line that rolling
+            captions show again is in it once. A cue whose time contradicts its place in the file is
+            in it at both places, so that the speech decides.
+        extension: ".srt" or ".vtt", by what the file holds.
+    """
+
+    EXTENSIONS = (".srt", ".vtt")
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        encoding: str | None = None,
+        *,
+        in_spoken_order: bool = False,
+    ) -> None:
+        self._name = os.fspath(path)
+        self._document = document.parse(read_text(path, encoding), self._name)
+        self._script = Script(self._document.plain_cues(), in_spoken_order)
+        self.text, self.extension = self._script.text, self._document.extension
+
+    def cue_at(self, offset: int) -> int:
+        """Which cue of the file, counted from 0, holds this offset of `text`."""
+        return self._script.order[self._script.position_at(offset)]
+
+    def unspoken(self, found: TextAlignment) -> list[TextWord]:
+        """`found.unspoken`, counting each cue once even if `text` has it at two places."""
+        positions = set(matches.best_positions(self._script, found).values())
+        return [w for w in found.unspoken if self._script.position_at(w.offset) in positions]
+
+    def save(self, found: TextAlignment, path: str | os.PathLike[str]) -> None:
+        """Write the cues, at the times of `found`, to a .srt or .vtt file."""
+        write_whole(path, self.retimed(found, Path(path).suffix.lower()).encode())
+
+    def retimed(self, found: TextAlignment, extension: str | None = None) -> str:
+        """What `save` writes to a file with this extension, by default that of the subtitles.
+
+        Raises:
+            ValueError: if too little of the text was heard to time the cues by.
+        """
+        extension = self.extension if extension is None else extension
+        if extension not in self.EXTENSIONS:
+            raise ValueError(f"subtitles are saved as .srt or .vtt, not as {extension!r}")
+        if found.text != self.text:
+            raise ValueError("the alignment is not of these subtitles' text")
+        if found.frame_seconds is None:
+            raise ValueError("the alignment is in frames: pass frame_seconds, 0.02 for wav2vec2")
+        heard = matches.find(self._script, found, self._name)
+        return self._document.written(placing.place(self._script, heard, found), extension)

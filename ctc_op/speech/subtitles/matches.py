@@ -1,0 +1,105 @@
+"""What the aligner found for each cue, and whether that can be relied on."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ctc_op.speech.subtitles.script import Script
+from ctc_op.transcript.sentences import typed_lines
+from ctc_op.transcript.text_alignment import TextAlignment
+from ctc_op.transcript.words import TextWord, spoken
+
+# A line is heard clearly if its letters have this mean probability. A wrong line that is forced
+# onto speech gets about 0.25, and a right one in an echoing room about 0.35. So the lower threshold
+# tells nothing of a single line, and is used only if most of the text passes it.
+_CLEAR, _CLEAR_IN_HARD_SPEECH, _MOST = 0.5, 0.25, 2 / 3
+_LEAST_SHARE_HEARD = 0.2  # Subtitles in two or three languages at once have more than this.
+
+
+class Match(NamedTuple):
+    """The times of a cue's words: those of its clear lines, or without any, those of all.
+
+    Attributes:
+        position: where in the script the cue was heard.
+        clear_letters: how many letters its clear lines have.
+        has_start: whether the first word of those lines was heard.
+        is_whole: whether all its lines are clear, and its first and last words were heard.
+    """
+
+    start: float
+    end: float
+    position: int
+    clear_letters: int
+    has_start: bool
+    is_whole: bool
+
+
+class _Line(NamedTuple):
+    """The words of a line that have something to pronounce."""
+
+    words: list[TextWord]
+    letters: int
+    confidence: float
+
+
+def find(script: Script, found: TextAlignment, name: str) -> dict[int, Match]:
+    """The match of each cue of which any word has a time. `name` is for the message."""
+    lines_at, positions = _lines_at(script, found), best_positions(script, found)
+    lines = [line for position in positions.values() for line in lines_at[position]]
+    is_hard = _share(lines, _CLEAR) < 0.5 and _share(lines, _CLEAR_IN_HARD_SPEECH) >= _MOST
+    threshold = _CLEAR_IN_HARD_SPEECH if is_hard else _CLEAR
+    if (share := _share(lines, threshold)) < _LEAST_SHARE_HEARD:
+        raise ValueError(
+            f"only {share:.0%} of the text of {name} was heard clearly, which is too little to "
+            "re-time it. The subtitles, the sound track and the model must have the same language"
+        )
+    matches = {cue: _match(lines_at[at], at, threshold) for cue, at in positions.items()}
+    return {cue: match for cue, match in matches.items() if match}
+
+
+def best_positions(script: Script, found: TextAlignment) -> dict[int, int]:
+    """For each cue, the position in the script at which it was heard best."""
+    scores = [0.0] * len(script.order)
+    for *_, word in spoken(found.words):
+        scores[script.position_at(word.offset)] += len(word.text) * word.confidence
+    by_score = sorted(range(len(scores)), key=scores.__getitem__)
+    return {script.order[position]: position for position in by_score}
+
+
+def _lines_at(script: Script, found: TextAlignment) -> list[list[_Line]]:
+    """The lines at each position of the script."""
+    unspoken = {word.offset for word in found.unspoken}
+    sayable = [word for word in found.words if word.start is not None or word.offset in unspoken]
+    offsets = [offset for offset, _ in typed_lines(script.text)]
+    lines_at: list[list[_Line]] = [[] for _ in script.order]
+    for _, group in itertools.groupby(sayable, lambda word: bisect.bisect(offsets, word.offset)):
+        words = list(group)
+        # A word that cannot be spelled, such as a number, has a time but no confidence to judge by.
+        judged = [word for word in words if word.start is None or word.confidence > 0]
+        total = sum(_letters([word]) * word.confidence for word in judged)
+        line = _Line(words, _letters(words), total / max(1, _letters(judged)))
+        lines_at[script.position_at(words[0].offset)].append(line)
+    return lines_at
+
+
+def _letters(words: Iterable[TextWord]) -> int:
+    return sum(character.isalnum() for word in words for character in word.text)
+
+
+def _share(lines: list[_Line], threshold: float) -> float:
+    clear = sum(line.letters for line in lines if line.confidence >= threshold)
+    return clear / max(1, sum(line.letters for line in lines))
+
+
+def _match(lines: list[_Line], position: int, threshold: float) -> Match | None:
+    clear = [line for line in lines if line.confidence >= threshold]
+    words = [word for line in clear or lines for word in line.words]
+    if not (timed := list(spoken(words))):
+        return None
+    has_start, has_end = (word.start is not None for word in (words[0], words[-1]))
+    letters = sum(line.letters for line in clear)
+    is_whole = has_start and has_end and len(clear) == len(lines)
+    return Match(timed[0][0], timed[-1][1], position, letters, has_start, is_whole)

@@ -1,0 +1,107 @@
+"""From cues to the text that is spoken, which is what the aligner needs."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from typing import NamedTuple
+
+from ctc_op.speech.subtitles.ordering import longest_ordered
+from ctc_op.transcript.cues import Cue
+
+ADJACENT = 0.05  # in seconds; a viewer sees no gap between cues that are closer than this
+_TOO_BRIEF_TO_SAY = 0.1  # in seconds
+_CUES_BACK = 3  # A sign or a translation may stand between two cues of rolling captions.
+
+
+class Script:
+    """The text to align for some cues.
+
+    Attributes:
+        cues: as they were given, without markup.
+        rolling: the indices of the cues that show a line of an earlier cue, or whose line a later
+            cue shows.
+        order: the index of the cue at each position of the text. A cue may have two positions.
+    """
+
+    def __init__(self, cues: list[Cue], in_spoken_order: bool) -> None:
+        self.cues = cues
+        repeats = _rolling_repeats(cues)
+        self.rolling = {*repeats, *(repeat.earlier for repeat in repeats.values())}
+        self.order = list(range(len(cues))) if in_spoken_order else _both_orders(cues)
+
+        skipped = {index: repeat.length for index, repeat in repeats.items()}
+        texts = [_lines(cues[i])[skipped.get(i, 0) :].strip() + "\n\n" for i in self.order]
+        self.text = "".join(texts)
+        self._ends = list(itertools.accumulate(map(len, texts)))
+
+    def position_at(self, offset: int) -> int:
+        return bisect.bisect(self._ends, offset)
+
+
+def _both_orders(cues: list[Cue]) -> list[int]:
+    """The file's order, with each cue that is out of order also where its time puts it.
+
+    Either can be right: a cue may have been added at the end of the file, or its time may be wrong.
+    """
+    ordered = longest_ordered([cue.start for cue in cues])
+    starts = [cues[i].start for i in ordered]
+    places = [(float(i), 0.0, i) for i in range(len(cues))]
+    for i in set(range(len(cues))).difference(ordered):
+        if cues[i].start < cues[i].end:
+            before = bisect.bisect(starts, cues[i].start)
+            places.append(((ordered[before - 1] if before else -1) + 0.5, cues[i].start, i))
+    return [index for *_, index in sorted(places)]
+
+
+class _Repeat(NamedTuple):
+    """A cue begins with `length` characters that the cue with the index `earlier` ended with."""
+
+    length: int
+    earlier: int
+
+
+def _rolling_repeats(cues: list[Cue]) -> dict[int, _Repeat]:
+    """The cues that show again what an earlier cue showed, though it is not said again.
+
+    People do repeat themselves. So repeats count only in a chain, in which each cue continues an
+    earlier one, and only if the chain does more than show one text several times with pauses.
+    """
+    by_time = sorted(range(len(cues)), key=lambda i: cues[i].start)
+    chain_of: dict[int, dict[int, _Repeat]] = {}
+    chains = []
+    for at, index in enumerate(by_time):
+        recent = reversed(by_time[max(0, at - _CUES_BACK) : at])
+        repeats = (_Repeat(_overlap(cues[earlier], cues[index]), earlier) for earlier in recent)
+        if repeat := next((repeat for repeat in repeats if repeat.length), None):
+            if repeat.earlier not in chain_of:
+                chains.append(chain_of.setdefault(repeat.earlier, {}))
+            chain_of[index] = chain_of[repeat.earlier]
+            chain_of[index][index] = repeat
+    return {i: repeat for chain in chains if _rolls(chain, cues) for i, repeat in chain.items()}
+
+
+def _rolls(chain: dict[int, _Repeat], cues: list[Cue]) -> bool:
+    pairs = [(cues[repeat.earlier], cues[index]) for index, repeat in chain.items()]
+    if any(0 < later.end - later.start < _TOO_BRIEF_TO_SAY for _, later in pairs):
+        return True
+    return len(pairs) > 1 and any(
+        _lines(earlier) != _lines(later)
+        or (earlier.start < later.start and abs(later.start - earlier.end) < ADJACENT)
+        for earlier, later in pairs
+    )
+
+
+def _overlap(earlier: Cue, later: Cue) -> int:
+    """The length of the earlier cue's last lines, if the later cue begins with them."""
+    lines, text = _lines(earlier).split("\n"), _lines(later).replace("\n", " ")
+    for first in range(max(0, len(lines) - 4), len(lines)):  # Captions roll in up to four rows.
+        tail = " ".join(lines[first:])
+        following = text[len(tail) : len(tail) + 1]
+        if text.startswith(tail) and not (following.isascii() and following.isalnum()):
+            return len(tail)
+    return 0
+
+
+def _lines(cue: Cue) -> str:
+    return "\n".join(line.strip() for line in cue.text.split("\n"))

@@ -1,0 +1,219 @@
+"""Decoding a file's sound track, with the time at which a player would play each frame."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ctc_op._core.library import lib
+
+if TYPE_CHECKING:
+    import av
+    from av.container import InputContainer
+
+LONGEST_RECORDING: float = lib.CTC_OP_MAX_FRAMES / 50  # in seconds, at wav2vec2's frame rate
+
+_VIDEO_FORMATS = ("mov", "matroska")  # FFmpeg's names for MP4 and WebM begin with these too.
+_DURATION_TOLERANCE = 1.0  # in seconds; containers state their duration only roughly
+
+# The clock of a broadcast format, such as MPEG-TS, may jump at a splice. As in FFmpeg's command, a
+# step back or forward by more than these many seconds is such a jump. A shorter one is a dropout.
+_BROADCAST_STEPS = 0.1, 10.0
+# In other formats every step forward is a dropout. They step back only where files were joined.
+_FILE_STEPS = 1.0, math.inf
+
+# A program that writes a WAV to a pipe cannot go back to fill in its size. It leaves 0 there, or a
+# number near 2 or 4 GB.
+_LEAST_PLACEHOLDER_SIZE = 0x7F00_0000
+
+
+def check_duration(name: str, seconds: float) -> None:
+    if seconds > LONGEST_RECORDING:
+        raise ValueError(
+            f"{name} is longer than the limit of {LONGEST_RECORDING / 3600:.1f} hours; "
+            "split it into parts"
+        )
+
+
+class Track:
+    """One sound track of a file. The flags are known once `frames` has been read to its end.
+
+    Attributes:
+        is_default: whether it is the track that FFmpeg's command would choose.
+        is_damaged: whether some packets could not be decoded.
+        is_cut_short: whether the file ends before its header says that it should.
+    """
+
+    def __init__(self, path: str, number: int | None) -> None:
+        self._path, self._number = path, number
+        self.is_default = True
+        self.is_damaged = self.is_cut_short = False
+
+    def frames(self) -> Iterator[tuple[float | None, av.AudioFrame]]:
+        """Each decoded frame, after its start in seconds, if it has a timestamp."""
+        import av
+
+        try:
+            with self._open() as container:
+                self._refuse_if_too_long(container)
+                yield from self._decode(container)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, self._path) from None
+        except av.FFmpegError as error:
+            raise ValueError(
+                f"{self._path} is damaged, or is not audio or video: {error.strerror}"
+            ) from None
+
+    def _open(self) -> InputContainer:
+        import av
+
+        # Without the prefix, FFmpeg would take a name with a colon for a URL.
+        return av.open(f"file:{self._path}", metadata_errors="ignore")
+
+    def _refuse_if_too_long(self, container: InputContainer) -> None:
+        """Unless the header rules it out, go through the timestamps before decoding anything."""
+        stated = _stated_duration(container)
+        if (stated is None or stated > LONGEST_RECORDING) and os.path.isfile(self._path):
+            with self._open() as again:
+                for _ in self._packets(again, self._choose(again)):
+                    pass
+
+    def _decode(self, container: InputContainer) -> Iterator[tuple[float | None, av.AudioFrame]]:
+        import av
+
+        stream, origin = self._choose(container), _origin(container)
+        for packet in self._packets(container, stream):
+            try:
+                frames = stream.decode(packet)
+            except av.FFmpegError:
+                self.is_damaged, frames = True, []
+            for frame in frames:
+                yield (None if frame.time is None else frame.time - origin), frame
+
+    def _choose(self, container: InputContainer) -> av.AudioStream:
+        import av
+
+        def priority(stream: av.AudioStream) -> tuple[bool, bool, int]:
+            # A broadcast may list a track that it never sends, and that one has no channels.
+            channels = stream.channels if stream.codec_context else 0
+            return channels > 0, bool(stream.disposition & av.stream.Disposition.default), channels
+
+        if not (streams := container.streams.audio):
+            raise ValueError(f"{self._path} has no sound track")
+        chosen = default = max(streams, key=priority)
+        if self._number is not None:
+            if self._number not in range(len(streams)):
+                listed = ", ".join(f"{n} ({_describe(s)})" for n, s in enumerate(streams))
+                raise ValueError(f"{self._path} has no sound track {self._number}; it has {listed}")
+            chosen = streams[self._number]
+        if not chosen.codec_context:
+            raise ValueError(f"the sound of {self._path} is in a format that FFmpeg cannot decode")
+        self.is_default = chosen is default
+        return chosen
+
+    def _packets(
+        self, container: InputContainer, stream: av.AudioStream
+    ) -> Iterator[av.Packet[Any]]:
+        """The stream's packets, with any jumps of the clock taken out of their timestamps."""
+        origin, stated = _origin(container), _stated_duration(container)
+        steps = _BROADCAST_STEPS if _is_broadcast(container) else _FILE_STEPS
+        latest = origin + (stated or math.inf) + _DURATION_TOLERANCE
+        sound, picture = _Clock(origin, steps, latest), _Clock(origin, steps, latest)
+        video = container.streams.best("video")
+        reached, ends_inside_packet = 0.0, False  # over all streams: a video may outlast its sound
+
+        for packet in container.demux():
+            if packet.size:
+                ends_inside_packet = packet.is_corrupt
+            if packet.pts is not None and packet.dts is not None and packet.time_base:
+                unit = float(packet.time_base)
+                start, length = packet.dts * unit, (packet.duration or 0) * unit
+                reached = max(reached, packet.pts * unit + length)
+                if packet.stream is video:
+                    picture.advance(start, length)
+                elif packet.stream is stream:
+                    sound.advance(start, length, picture)
+                    check_duration(self._path, sound.now - origin)
+                    packet.pts += round(sound.correction / unit)
+                    packet.dts += round(sound.correction / unit)
+            if packet.stream is stream:
+                yield packet
+
+        if container.format.name == "wav" and not _wav_states_its_size(self._path):
+            return
+        if stated is not None:
+            reached = max(reached, sound.now - origin)
+            self.is_cut_short = ends_inside_packet or reached < stated - _DURATION_TOLERANCE
+
+
+class _Clock:
+    """Follows one stream's timestamps, in seconds, and corrects them for jumps.
+
+    Attributes:
+        now: the corrected time at which the last packet ended.
+        correction: what must be added to that packet's timestamp.
+    """
+
+    def __init__(self, origin: float, steps: tuple[float, float], latest: float) -> None:
+        self.now, self.correction = origin, 0.0
+        self._back, self._forward = steps
+        self._latest = latest  # A timestamp after the file's stated end is a damaged one.
+
+    def advance(self, start: float, length: float, picture: _Clock | None = None) -> None:
+        step = start + self.correction - self.now
+        if step < -self._back or step > self._forward or self.now + step > self._latest:
+            # If the picture ran on up to this time, the sound was really missing for so long.
+            # Otherwise the clock jumped, and a player carries on without a pause.
+            if picture and self._is_in_step_with(picture, start):
+                self.correction = picture.correction
+            else:
+                self.correction = self.now - start
+        self.now = start + self.correction + length
+
+    def _is_in_step_with(self, picture: _Clock, start: float) -> bool:
+        time = start + picture.correction
+        return self.now <= time <= min(picture.now + self._forward, self._latest)
+
+
+def _describe(stream: av.AudioStream) -> str:
+    layout = stream.layout.name if stream.codec_context else "unknown format"
+    return " ".join(filter(None, [stream.language, layout]))
+
+
+def _is_broadcast(container: InputContainer) -> bool:
+    return _has_flag(container, "ts_discont")
+
+
+def _has_flag(container: InputContainer, name: str) -> bool:
+    import av
+
+    return bool(container.format.flags & getattr(av.format.Flags, name).value)
+
+
+def _origin(container: InputContainer) -> float:
+    """The timestamp that a player shows as 0, which is that of the earliest stream."""
+    # Sound that was copied out of a video keeps its delay, so that its times fit the video.
+    is_copied = len(container.streams) == 1 and container.format.name.startswith(_VIDEO_FORMATS)
+    return 0.0 if is_copied else (container.start_time or 0) / 1e6
+
+
+def _stated_duration(container: InputContainer) -> float | None:
+    """The duration in the file's header, in seconds, or None if FFmpeg only estimates one."""
+    is_raw = _has_flag(container, "no_timestamps")
+    # An MP3 has a start time only if it has the header that gives its delay and its length.
+    lacks_header = container.format.name in ("aac", "mp3") and not container.start_time
+    if is_raw or lacks_header or _is_broadcast(container) or not container.duration:
+        return None
+    return container.duration / 1e6
+
+
+def _wav_states_its_size(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        header = file.read(28)
+    if header.startswith(b"RF64"):  # the form for over 4 GB, which has a wider field further on
+        return any(header[20:28])
+    return 0 < int.from_bytes(header[4:8], "little") < _LEAST_PLACEHOLDER_SIZE
