@@ -195,7 +195,8 @@ def _register(primitive: Any, compute: Callable[..., Any]) -> None:
     primitive.def_impl(jax.disable_jit(False)(compiled))
     primitive_batchers[primitive] = functools.partial(_batch, primitive)
     # On a TPU each callback needs a channel of its own, so JAX must not reuse a lowering.
-    fresh = {"cacheable": False} if "cacheable" in signature(register_lowering).parameters else {}
+    has_cache = "cacheable" in signature(register_lowering).parameters
+    fresh: dict[str, Any] = {"cacheable": False} if has_cache else {}
     register_lowering(primitive, functools.partial(_lower, compute), **fresh)
 
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctc_op._core.arrays import Array
 from ctc_op._core.graphs import StateGraph, make_struct
 from ctc_op.label_graph.reading import Arc, Slot
 
@@ -76,7 +77,7 @@ class _Builder:
         order = [None, *self.places, *gaps, _NOTHING]
         column_of = {(type(emitted), emitted): column for column, emitted in enumerate(order)}
         sources = np.array(self._sources, np.int32)
-        arrays = {
+        arrays: dict[str, Array] = {
             "columns": np.array([column_of[key] for key in keys], np.int32),
             "gap_weights": np.array(gaps, np.float64),
             "sources": sources,

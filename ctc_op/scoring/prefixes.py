@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,25 +11,17 @@ from numpy.typing import ArrayLike
 from ctc_op._core.arrays import Array, as_array
 from ctc_op._core.call import Call, Resources, check
 from ctc_op._core.hypotheses import batch_of_sequences, check_one_utterance
-from ctc_op._core.inputs import Batch, Names, as_scores, unlabelled_batch
+from ctc_op._core.inputs import Names, as_scores, unlabelled_batch
 from ctc_op._core.library import ffi, lib
 from ctc_op._core.options import make_options
-from ctc_op._core.views import address_of, dtype_name, view_of
+from ctc_op._core.views import dtype_name, view_of
+from ctc_op.scoring.prefix_states import Plan, Prefix, PrefixStates
 from ctc_op.scoring.totals import log_totals_of
-
-Prefix = tuple[int, ...]
 
 _PREFIX_NAMES = Names(labels="prefixes", batch_first=None, row="prefix")
 _CANDIDATE_NAMES = _PREFIX_NAMES._replace(labels="candidates")
 _ONE_THREAD = Resources(threads=1)
-# States are kept for twice the most prefixes that a call has had, and for this many more. The spare
-# ones serve a search that asks about one prefix at a time.
-_SPARE_STATES = 32
-
-
-class _State(NamedTuple):
-    memory: Array
-    address: int
+_DOUBLES, _INTEGERS = ffi.typeof("double[]"), ffi.typeof("int64_t[]")
 
 
 class PrefixScorer:
@@ -62,20 +52,19 @@ class PrefixScorer:
         options = make_options(blank=blank, from_logits=from_logits, unnormalized=unnormalized)
         check(unlabelled_batch(view_of(scores), None, options))  # before copying
         self._batch = unlabelled_batch(view_of(scores.copy()), None, options)
-        self._shape, self._blank = scores.shape, options.blank % scores.shape[1]
-        self._log_totals = log_totals_of(self._batch)
+        self._shape = scores.shape
+        log_totals = log_totals_of(self._batch)
 
         # The kernel normalises every frame. This offset undoes that for log-probabilities, and
         # makes every result NaN or -inf if the loss would be.
-        total = float(self._log_totals.sum())
+        total = float(log_totals.sum())
         self._offset = 0.0 if from_logits and np.isfinite(total) else total
-        self._log_totals[~np.isfinite(self._log_totals)] = 0
+        self._log_totals = ffi.from_buffer(_DOUBLES, np.nan_to_num(log_totals, nan=0, neginf=0))
 
-        self._state_size = lib.ctc_op_prefix_state_size(len(scores))
-        self._empty = self._new_state()
-        self._run([(self._empty.address, 0, 1)], np.array([self._blank]), np.empty((1, 0), int))
-        self._recent: dict[Prefix, _State] = {}  # the latest first
-        self._capacity = 0
+        self._described = Call(self._batch).described
+        self._states = PrefixStates(len(scores))
+        empty = Plan([self._states.empty], [ffi.NULL], [1], [options.blank % scores.shape[1]])
+        self._run(empty, np.empty((1, 0), np.int64))
 
     def score(self, prefixes: Any, candidates: ArrayLike) -> Array:
         """ln P(the output starts with prefix + candidate), as [B, C] of float64.
@@ -85,71 +74,34 @@ class PrefixScorer:
             candidates: the next labels to try: [B, C], or [C] for the same after every prefix. The
                 blank is not a label, and `complete` gives the score of an end token.
         """
-        return self._step(prefixes, candidates)[0]
+        read, plan = self._plan(prefixes)
+        scores = self._run(plan, self._read_candidates(candidates, len(read)))
+        self._states.keep(read, plan)
+        return scores + self._offset if self._offset else scores
 
     def complete(self, prefixes: Any) -> Array:
         """ln P(the output is exactly the prefix), as [B] of float64."""
-        return self._step(prefixes, ())[1]
+        read, plan = self._plan(prefixes)
+        if plan.new_labels:
+            self._run(plan, np.empty((len(read), 0), np.int64))
+        self._states.keep(read, plan)
+        return np.array([state[0] + self._offset for state in plan.states])
 
-    def _step(self, given: Any, candidates: ArrayLike) -> tuple[Array, Array]:
-        # This also keeps the ancestors alive, should another thread replace the dictionary.
-        recent = self._recent
-        prefixes = _quickly_read(given)
+    def _plan(self, given: Any) -> tuple[list[Prefix], Plan]:
+        """Only the labels that are new need checking, as earlier calls have checked the others."""
         try:
-            plan = None if prefixes is None else self._plan(prefixes, recent)
-        except TypeError:  # Something in a prefix, such as an array, cannot be hashed.
-            plan = None
-        if plan is None:
-            prefixes = [tuple(row) for row in self._checked(given, _PREFIX_NAMES)]
-            plan = self._plan(prefixes, recent)
-            assert plan is not None
-        states, requests, new_labels = plan
-        tried = self._read_candidates(candidates, len(requests))
-        results = self._run(requests, np.array(new_labels, np.int64), tried)
-
-        self._capacity = max(self._capacity, 2 * len(states) + _SPARE_STATES)
-        latest_first = (states | recent).items()
-        self._recent = dict(itertools.islice(latest_first, self._capacity))
-        return results
-
-    def _plan(
-        self, prefixes: Iterable[Prefix], recent: Mapping[Prefix, _State]
-    ) -> tuple[dict[Prefix, _State], list[tuple[int, int, int]], list[int]] | None:
-        """The prefixes' states, the ctc_op_prefix that fills each, and all the labels to add.
-
-        None if any of those labels needs a closer look. The others were checked by earlier calls.
-        """
-        states: dict[Prefix, _State] = {}
-        requests, new_labels = [], []
-        for prefix in prefixes:
-            if state := states.get(prefix) or (recent.get(prefix) if prefix else self._empty):
-                requests.append((state.address, 0, 0))
-            else:
-                known, ancestor = self._nearest_ancestor(prefix, recent)
-                state = self._new_state()
-                requests.append((state.address, ancestor.address, len(prefix) - known))
-                new_labels += prefix[known:]
-            states[prefix] = state
-        return (states, requests, new_labels) if all(map(self._is_label, new_labels)) else None
-
-    def _nearest_ancestor(
-        self, prefix: Prefix, recent: Mapping[Prefix, _State]
-    ) -> tuple[int, _State]:
-        """The length and the state of the longest part of `prefix` that has a state."""
-        if parent := recent.get(prefix[:-1]):
-            return len(prefix) - 1, parent
-        for length in sorted({len(other) for other in recent}, reverse=True):
-            if length < len(prefix) and (ancestor := recent.get(prefix[:length])):
-                return length, ancestor
-        return 0, self._empty
-
-    def _new_state(self) -> _State:
-        memory = np.empty(self._state_size)
-        return _State(memory, address_of(memory))
-
-    def _is_label(self, value: Any) -> bool:
-        is_integer = type(value) is int or isinstance(value, np.integer)
-        return bool(is_integer and 0 <= value < self._shape[1] and value != self._blank)
+            prefixes = _as_tuples(given)
+            plan = self._states.plan(prefixes)
+            labels = plan.new_labels
+            if not labels or (
+                all(issubclass(kind, (int, np.integer)) for kind in set(map(type, labels)))
+                and lib.ctc_op_are_labels(self._described, labels, len(labels))
+            ):
+                return prefixes, plan
+        except (TypeError, OverflowError):
+            pass  # The loss's own rules, below, either read such labels or say what is wrong.
+        prefixes = _as_tuples(self._checked(given, _PREFIX_NAMES))
+        return prefixes, self._states.plan(prefixes)
 
     def _read_candidates(self, given: ArrayLike, count: int) -> Array:
         """[B, C] of int64."""
@@ -161,42 +113,45 @@ class PrefixScorer:
                 f"candidates must be [C], or [{count}, C] with a row for each prefix, but its "
                 f"shape is {candidates.shape}"
             )
-        if candidates.size and not (
-            candidates.dtype.kind == "i"
-            and candidates.min() >= 0
-            and candidates.max() < self._shape[1]
-            and self._blank not in candidates
-        ):
-            candidates = np.array(self._checked(candidates, _CANDIDATE_NAMES))
-        return np.ascontiguousarray(candidates, np.int64)
+        if candidates.dtype.kind == "i":
+            labels = np.ascontiguousarray(candidates, np.int64)
+            if lib.ctc_op_are_labels(
+                self._described, ffi.from_buffer(_INTEGERS, labels), labels.size
+            ):
+                return labels
+        checked = self._checked(candidates, _CANDIDATE_NAMES)
+        return np.array(checked, np.int64).reshape(candidates.shape)
 
     def _checked(self, sequences: Any, names: Names) -> list[list[int]]:
         """Label sequences in any form that the loss takes, or the error that it would raise."""
         batch = batch_of_sequences(self._shape, sequences, None, self._batch.options, names)
         check(batch)
-        converted: Batch = replace(batch, given_labels=None)
+        converted = replace(batch, given_labels=None)
         return [converted.labels_of(n).tolist() for n in range(batch.scores.shape[1])]
 
-    def _run(
-        self, requests: list[tuple[int, int, int]], new_labels: Array, candidates: Array
-    ) -> tuple[Array, Array]:
-        scores, complete = np.empty(candidates.shape), np.empty(len(candidates))
-        prefixes = ffi.new("ctc_op_prefix[]", requests)
-        arrays = map(address_of, (new_labels, candidates, scores, complete))
-        fields = address_of(self._log_totals), *candidates.shape, prefixes, *arrays
-        step = ffi.new("ctc_op_prefix_step*", fields)
-        Call(self._batch, _ONE_THREAD).run(lib.ctc_op_score_prefixes, step)
-        if self._offset:
-            return scores + self._offset, complete + self._offset
-        return scores, complete
+    def _run(self, plan: Plan, candidates: Array) -> Array:
+        scores, (prefix_count, candidate_count) = np.empty(candidates.shape), candidates.shape
+        Call(self._batch, _ONE_THREAD).run(
+            lib.ctc_op_score_prefixes,
+            self._log_totals,
+            prefix_count,
+            *plan,
+            candidate_count,
+            ffi.from_buffer(_INTEGERS, candidates),
+            ffi.from_buffer(_DOUBLES, scores),
+        )
+        return scores
 
 
-def _quickly_read(prefixes: Any) -> list[Prefix] | None:
-    """Lists, tuples and arrays of labels as tuples, unchecked. None for any other form."""
+def _as_tuples(prefixes: Any) -> list[Prefix]:
+    """Lists, tuples and arrays of labels, unchecked. Any other form is a TypeError."""
     rows = prefixes.tolist() if hasattr(prefixes, "tolist") else prefixes
     if not isinstance(rows, (list, tuple)):
-        return None
-    rows = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
-    if not all(isinstance(row, (list, tuple)) for row in rows):
-        return None
-    return [tuple(row) for row in rows]
+        raise TypeError
+    return [tuple(row if isinstance(row, (list, tuple)) else _as_list(row)) for row in rows]
+
+
+def _as_list(row: Any) -> Any:
+    if not hasattr(row, "tolist"):
+        raise TypeError
+    return row.tolist()

@@ -105,9 +105,8 @@ class _Frames:
 
     def columns(self, classes: Tensor, totals: Tensor) -> Tensor:
         """[T, H, K]: the log-probabilities of [H, K] classes."""
-        indices = classes.reshape(1, -1).expand(len(self._logits), -1)
-        columns = self._logits.gather(1, indices).to(self.dtype)
-        columns.masked_fill_(columns <= MASK_LEVEL, -math.inf)
+        columns = self._logits.index_select(1, classes.flatten()).to(self.dtype)
+        torch.threshold_(columns, MASK_LEVEL, -math.inf)
         if self._from_logits:
             columns -= self.peaks
         return columns.sub_(totals.log()).view(len(columns), *classes.shape)
@@ -163,8 +162,7 @@ class ScoreHypotheses(torch.autograd.Function):
             gradient.zero_()
         for classes, _, of_columns in _losses(frames, totals, ctx.own, logits.shape, -weights):
             assert of_columns is not None
-            indices = classes.reshape(1, -1).expand(len(logits), -1)
-            gradient.scatter_add_(1, indices, of_columns.view(indices.shape))
+            gradient.index_add_(1, classes.flatten(), of_columns.flatten(1))
         return gradient.to(logits.dtype), None, None
 
 

@@ -5,9 +5,10 @@
 #include "../common/reduction.h"
 #include "../cpu/float_mode.h"
 #include "../cpu/pool.h"
-#include "../cpu/prefix/layout.h"
+#include "../cpu/prefix/step.h"
 #include "../cpu/run.h"
 #include "../include/private/loss.h"
+#include "../include/private/prefix.h"
 #include "report.h"
 
 namespace ctc_op {
@@ -234,14 +235,24 @@ ctc_op_status ctc_op_log_totals(const ctc_op_batch* given, double* log_totals,
   });
 }
 
+int ctc_op_are_labels(const ctc_op_batch* batch, const int64_t* labels, int64_t count) {
+  return std::all_of(labels, labels + count,
+                     [&](int64_t label) { return is_label(*batch, label); });
+}
+
 int64_t ctc_op_prefix_state_size(int64_t frames) { return cpu::prefix_state_size(frames); }
 
-ctc_op_status ctc_op_score_prefixes(const ctc_op_batch* given, const ctc_op_prefix_step* step,
-                                    ctc_op_context* given_context) {
+ctc_op_status ctc_op_score_prefixes(const ctc_op_batch* given, const double* log_totals,
+                                    int64_t prefix_count, double** states, double** ancestors,
+                                    const int64_t* new_label_counts, const int64_t* new_labels,
+                                    int64_t candidate_count, const int64_t* candidates,
+                                    double* scores, ctc_op_context* given_context) {
+  const cpu::PrefixStep step{log_totals, prefix_count,    states,     ancestors, new_label_counts,
+                             new_labels, candidate_count, candidates, scores};
   return report(given, given_context, [&](const ctc_op_batch& batch, ctc_op_context& context) {
     cpu::Task task{cpu::Goal::prefix_scores, &batch};
-    task.prefixes = step;
-    return batch.utterances == 1 ? compute(task, step, context) : bad_description;
+    task.prefixes = &step;
+    return batch.utterances == 1 ? compute(task, true, context) : bad_description;
   });
 }
 

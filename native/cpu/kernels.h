@@ -5,7 +5,6 @@
 
 #include "../common/batch.h"
 #include "../include/private/graph.h"
-#include "../include/private/prefix.h"
 #include "dispatch.h"
 #include "team.h"
 
@@ -22,6 +21,8 @@ enum class Goal {
   log_totals,
   prefix_scores
 };
+
+struct PrefixStep;
 
 // The results of greedy decoding.
 struct GreedyResults {
@@ -41,7 +42,7 @@ struct Task {
   const ctc_op_batch* direction = nullptr;  // curvature: the batch, with these as its scores
   void* const* occupancies = nullptr;       // each utterance's [frames, labels], all 0 at first
   double* log_totals = nullptr;
-  const ctc_op_prefix_step* prefixes = nullptr;
+  const PrefixStep* prefixes = nullptr;
   Poller* poller = nullptr;        // of the thread that has this copy
   Team::Member* member = nullptr;  // the same thread
 };

@@ -37,8 +37,15 @@ class LabelOccupancy {
  private:
   template <class Result>
   void write_frame(Range labels, Result* row) const {
-    for (int64_t i = labels.first; i < labels.last; ++i) {
-      row[i] = static_cast<Result>(posterior_.states[i / lanes<Real>].label[i % lanes<Real>]);
+    if constexpr (std::is_same_v<Result, Real>) {
+      for_each_vector<Real>(labels.first, labels.last,
+                            [&](int64_t i, auto portion) CTC_OP_INLINE_LAMBDA {
+                              store(row + i, posterior_.states[i / lanes<Real>].label, portion);
+                            });
+    } else {
+      for (int64_t i = labels.first; i < labels.last; ++i) {
+        row[i] = static_cast<Result>(posterior_.states[i / lanes<Real>].label[i % lanes<Real>]);
+      }
     }
   }
 

@@ -1,5 +1,5 @@
 import gc
-import tracemalloc
+import weakref
 
 import ml_dtypes
 import numpy as np
@@ -54,19 +54,24 @@ def test_the_bits_do_not_depend_on_earlier_calls(instruction_set, rng):
         beam = [[*beam[b], *candidates[b, : rng.integers(3)]] for b in rng.integers(11, size=11)]
 
 
-def test_a_search_extends_the_last_steps_states_and_keeps_few(rng, monkeypatch):
-    scorer, added, run = PrefixScorer(rng.standard_normal((400, 5))), [], PrefixScorer._run
-    monkeypatch.setattr(PrefixScorer, "_run", lambda *a: added.append(len(a[2])) or run(*a))
-    beam, held = rng.integers(1, 5, (10, 1)), []
-    tracemalloc.start()
-    for _ in range(120):
+@pytest.mark.parametrize("width", [3, 50])
+def test_a_search_extends_the_last_steps_states_and_keeps_few(rng, monkeypatch, width):
+    scorer = PrefixScorer(rng.standard_normal((100, 5)))
+    added, alive, run = [], weakref.WeakValueDictionary(), PrefixScorer._run
+
+    def watched(self, plan, candidates):
+        added.append(len(plan.new_labels))
+        alive.update({id(state): state for state in plan.states})
+        return run(self, plan, candidates)
+
+    monkeypatch.setattr(PrefixScorer, "_run", watched)
+    beam = rng.integers(1, 5, (width, 1))
+    for _ in range(80):
         scorer.score(beam, [1, 2])
         scorer.complete(beam[:2])
-        beam = np.hstack([beam[rng.integers(10, size=10)], rng.integers(1, 5, (10, 1))])
-        held.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    assert max(added) <= 10
-    assert held[-1] < 1.2 * held[20]
+        beam = np.hstack([beam[rng.integers(width, size=width)], rng.integers(1, 5, (width, 1))])
+        assert len(alive) <= 4 * max(width, 32)
+    assert max(added) <= width
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, ">f8"])

@@ -15,7 +15,7 @@
 
 #include "../arena.h"
 #include "../scores.h"
-#include "layout.h"
+#include "step.h"
 
 namespace ctc_op::cpu::CTC_OP_ISA::prefix {
 
@@ -39,13 +39,13 @@ struct Series {
 class State {
  public:
   State() = default;
-  State(const double* memory, int64_t frames)
-      : memory_(const_cast<double*>(memory)), pitch_(prefix_pitch(frames)) {}
+  State(double* memory, int64_t frames) : memory_(memory), pitch_(prefix_pitch(frames)) {}
 
   bool exists() const { return memory_; }
-  Series total() const { return {memory_, memory_ + pitch_}; }
-  Series in_blank() const { return {memory_ + 2 * pitch_, memory_ + 3 * pitch_}; }
-  double& last_label() const { return memory_[4 * pitch_]; }
+  double& complete_score() const { return memory_[0]; }
+  double& last_label() const { return memory_[1]; }
+  Series total() const { return {memory_ + 2, memory_ + 2 + pitch_}; }
+  Series in_blank() const { return {memory_ + 2 + 2 * pitch_, memory_ + 2 + 3 * pitch_}; }
 
   Series entering(int64_t label) const {
     return static_cast<double>(label) == last_label() ? in_blank() : total();
@@ -91,10 +91,6 @@ class Scorer {
 
   void run(const Scores<double>& scores) {
     extend_all(scores);
-    for (int64_t b = 0; b < step_.prefix_count; ++b) {
-      const Series total = state_of(b).total();
-      step_.complete[b] = log_probability(total.mantissas[frames_], total.exponents[frames_]);
-    }
     score_candidates(scores);
   }
 
@@ -105,7 +101,7 @@ class Scorer {
     const int64_t *next_label, *end;
   };
 
-  State state_of(int64_t b) const { return {step_.prefixes[b].state, frames_}; }
+  State state_of(int64_t b) const { return {step_.states[b], frames_}; }
 
   // A lane takes the next prefix as soon as its own has no label left.
   void extend_all(const Scores<double>& scores) {
@@ -115,11 +111,10 @@ class Scorer {
     const int64_t* labels = step_.new_labels;
     for (int64_t b = 0;;) {
       for (; count < width && b < step_.prefix_count; ++b) {
-        const ctc_op_prefix& prefix = step_.prefixes[b];
-        if (!prefix.new_labels) continue;
-        busy[count++] = {
-            {prefix.ancestor, frames_}, state_of(b), labels, labels + prefix.new_labels};
-        labels += prefix.new_labels;
+        const int64_t added = step_.new_label_counts[b];
+        if (added == 0) continue;
+        busy[count++] = {{step_.ancestors[b], frames_}, state_of(b), labels, labels + added};
+        labels += added;
       }
       if (count == 0) return;
       poller_->count(16 * frames_);
@@ -128,7 +123,11 @@ class Scorer {
         Extension& extension = busy[lane];
         extension.from = extension.to;
         extension.to.last_label() = static_cast<double>(*extension.next_label);
-        if (++extension.next_label == extension.end) extension = busy[--count];
+        if (++extension.next_label < extension.end) continue;
+        const Series total = extension.to.total();
+        extension.to.complete_score() =
+            log_probability(total.mantissas[frames_], total.exponents[frames_]);
+        extension = busy[--count];
       }
     }
   }
@@ -230,7 +229,7 @@ class Scorer {
     return log_probability(sum, highest[0]);
   }
 
-  const ctc_op_prefix_step& step_;
+  const PrefixStep& step_;
   Poller* const poller_;
   const int64_t frames_;
   const Series column_;         // one class's probabilities

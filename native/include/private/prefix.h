@@ -14,29 +14,27 @@ extern "C" {
 CTC_OP_API ctc_op_status ctc_op_log_totals(const ctc_op_batch* batch, double* log_totals,
                                            ctc_op_context* context);
 
-/* The doubles that hold one prefix's state. */
+/* Whether each of these is a class of the batch, other than its blank. */
+CTC_OP_API int ctc_op_are_labels(const ctc_op_batch* batch, const int64_t* labels, int64_t count);
+
+/* The doubles that hold one prefix's state. The first of them is the log of the probability that
+ * the output is exactly the prefix. */
 CTC_OP_API int64_t ctc_op_prefix_state_size(int64_t frames);
 
-/* A prefix, as an ancestor whose state is known and the labels that follow it. */
-typedef struct ctc_op_prefix {
-  double* state;          /* written, if there are new labels */
-  const double* ancestor; /* null to make the empty prefix, whose one new label is the blank */
-  int64_t new_labels;     /* how many */
-} ctc_op_prefix;
-
-/* Nothing in it is checked. Results are the logs of probabilities under each frame's softmax. */
-typedef struct ctc_op_prefix_step {
-  const double* log_totals; /* from ctc_op_log_totals, and all finite */
-  int64_t prefix_count, candidate_count;
-  ctc_op_prefix* prefixes;
-  const int64_t* new_labels; /* of all the prefixes, end to end */
-  const int64_t* candidates; /* [prefix_count, candidate_count] */
-  double* scores;            /* out, likewise: that the output starts with prefix + candidate */
-  double* complete;          /* out, [prefix_count]: that the output is exactly the prefix */
-} ctc_op_prefix_step;
-
-CTC_OP_API ctc_op_status ctc_op_score_prefixes(const ctc_op_batch* batch,
-                                               const ctc_op_prefix_step* step,
+/* Fills the states of `prefix_count` prefixes, and scores `candidate_count` labels after each.
+ * Nothing is checked. Probabilities are those of each frame's softmax.
+ *
+ * A prefix is given as the state of an ancestor and a count of further labels, which `new_labels`
+ * holds end to end. With a count of 0, its state is already filled. To make the empty prefix, give
+ * a null ancestor and the blank as the one new label.
+ *
+ * `log_totals` are those of ctc_op_log_totals, and must be finite. `candidates` and `scores` have a
+ * row for each prefix. A score is ln P(the output starts with prefix + candidate). */
+CTC_OP_API ctc_op_status ctc_op_score_prefixes(const ctc_op_batch* batch, const double* log_totals,
+                                               int64_t prefix_count, double** states,
+                                               double** ancestors, const int64_t* new_label_counts,
+                                               const int64_t* new_labels, int64_t candidate_count,
+                                               const int64_t* candidates, double* scores,
                                                ctc_op_context* context);
 
 #ifdef __cplusplus
