@@ -1,4 +1,4 @@
-// CTC prefix scores (Graves, 2008, section 7.5; Watanabe et al., 2017).
+// CTC prefix scores (Watanabe et al., 2017, algorithm 2).
 //
 // A prefix's state has, for each t, the probability that the first t frames spell exactly the
 // prefix: `total`, and the part of it in which the last frame is a blank. A further label c can
