@@ -19,9 +19,10 @@ from numpy.typing import ArrayLike
 from ctc_op._core.arrays import as_array
 from ctc_op._core.inputs import as_scores
 from ctc_op._core.library import lib
+from ctc_op._stored import opened, stored
 from ctc_op._warnings import warn
 from ctc_op.decoding import BeamDecoder, Hypothesis, LanguageModel
-from ctc_op.decoding.settings import as_number, as_weight
+from ctc_op.decoding.limits import as_number, as_weight
 from ctc_op.decoding.threads import map_on_threads
 from ctc_op.vocabulary import Vocabulary
 from ctc_op.vocabulary.pyctcdecode_labels import labels_of, tokens_of
@@ -37,7 +38,7 @@ Beam = tuple[str, WordFrames, float, float]  # the text, its words, the logit sc
 
 
 class _Weights(NamedTuple):
-    """Released pickles name this class."""
+    """Release 892438c's pickles name this class."""
 
     alpha: float = 0.5
     beta: float = 1.5
@@ -109,8 +110,17 @@ class BeamSearchDecoderCTC:
             for name in os.listdir(aside):
                 os.replace(Path(aside, name), Path(filepath, name))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._labels, self._is_bpe, self._model, tuple(self._weights))
+    def __getstate__(self) -> dict[str, Any]:
+        weights = tuple(self._weights)
+        return stored(labels=self._labels, is_bpe=self._is_bpe, model=self._model, weights=weights)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Release 9d810ec's pickles call the constructor instead."""
+        if "format" in state:
+            BeamSearchDecoderCTC.__init__(self, **opened(state, "BeamSearchDecoderCTC"))
+        else:  # the attributes that release 892438c had
+            labels, is_bpe = state["_labels"], state["_separator"] != " "
+            BeamSearchDecoderCTC.__init__(self, labels, is_bpe, state["_model"], state["_weights"])
 
     def reset_params(
         self,

@@ -10,6 +10,7 @@ import numpy as np
 
 from ctc_op._core.arrays import Array
 from ctc_op._core.library import lib
+from ctc_op.decoding.matching import Unscored
 from ctc_op.vocabulary import letters, scripts
 from ctc_op.vocabulary.spelling import Speller
 
@@ -18,13 +19,17 @@ from ctc_op.vocabulary.spelling import Speller
 _NOTABLE_RANGES = (range(0x3400), range(0xA000, 0xAC00), range(0xFB00, 0x10000))
 
 
-def flag_runs(speller: Speller) -> tuple[Array, Array]:
+def flag_runs(speller: Speller, unscored: Unscored) -> tuple[Array, Array]:
     """The code points at which the `ctc_op_character_flag`s change, and the flags from each on."""
     flags = np.zeros(scripts.UNSPACED_BLOCKS[-1][1] + 2, np.uint8)
     for first, last in scripts.UNSPACED_BLOCKS:
         flags[first : last + 1] = lib.CTC_OP_UNSPACED
     notable = [c for c in _writable(speller) if ord(c) + 1 < len(flags)]
     flags[list(map(ord, notable))] = list(map(_flags_of, notable))
+    if unscored.unspaced:
+        flags[flags & lib.CTC_OP_UNSPACED != 0] |= lib.CTC_OP_UNSCORED
+    if unscored.digits:
+        flags[[ord(c) for c in notable if c.isdigit()]] |= lib.CTC_OP_UNSCORED
     # A model that has no other punctuation writes a hyphen only within a word.
     if set(filter(letters.is_punctuation, speller.alphabet.characters)) == {"-"}:
         flags[ord("-")] = lib.CTC_OP_HYPHEN

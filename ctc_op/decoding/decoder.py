@@ -15,16 +15,17 @@ from numpy.typing import ArrayLike
 from ctc_op._core.arrays import ManyUtterances, OneUtterance
 from ctc_op._core.call import with_threads
 from ctc_op._core.inputs import as_scores
+from ctc_op._stored import opened, stored
 from ctc_op.decoding import tuning, word_lists
 from ctc_op.decoding.handle import Handles, Terms
 from ctc_op.decoding.hypothesis import Hypothesis
+from ctc_op.decoding.limits import as_count, as_threshold, as_weight
 from ctc_op.decoding.matching import Unit
 from ctc_op.decoding.model import LanguageModel
-from ctc_op.decoding.settings import as_count, as_threshold, as_weight
 from ctc_op.decoding.stream import Stream
 from ctc_op.decoding.word_lists import Hotwords
 from ctc_op.vocabulary.scores import batch_for
-from ctc_op.vocabulary.vocabulary import VocabularyLike, resolver_of
+from ctc_op.vocabulary.vocabulary import Vocabulary, VocabularyLike, resolver_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -74,6 +75,7 @@ class BeamDecoder:
             tried. By default it is 0.6 of `beam_threshold`, or all of it if there are hotwords.
     """
 
+    __module__ = "ctc_op"
     _strict = True  # False for a decoder that an earlier release stored; see `refuse`
 
     def __init__(
@@ -226,7 +228,8 @@ class BeamDecoder:
     def _as_stored(cls, **arguments: Any) -> BeamDecoder:
         """One that only warns of the arguments which earlier releases did not refuse."""
         decoder = cls.__new__(cls)
-        decoder.__setstate__(arguments)
+        decoder._strict = False
+        BeamDecoder.__init__(decoder, **arguments)
         return decoder
 
     def __copy__(self) -> BeamDecoder:
@@ -237,18 +240,28 @@ class BeamDecoder:
 
     def __getstate__(self) -> dict[str, Any]:
         """The constructor's arguments, and whether today's checks apply to them."""
-        said = self._handles.resolver.arguments()
-        tokens = {
-            "vocabulary": said["tokens"],
+        handles = self._handles
+        said = handles.resolver.arguments()
+        arguments = {
+            # Only a Vocabulary can state the number of classes.
+            "vocabulary": said["tokens"] if said["classes"] is None else Vocabulary(**said),
             "blank": said["blank"],
             "separator": said["separator"],
+            **handles.terms._asdict(),
+            **handles.numbers,
         }
-        settings = self._handles.terms._asdict() | self._handles.numbers
-        return {**tokens, **settings, "strict": self._strict}
+        if isinstance(pattern := handles.terms.pattern, re.Pattern):
+            arguments |= {"pattern": pattern.pattern, "pattern_flags": pattern.flags}
+        return stored(strict=self._strict, **arguments)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        arguments = dict(state.get("_native", state))  # see ctc_op/_released.py
+        if "format" in state:
+            arguments = opened(state, "BeamDecoder")
+        else:  # Release 9d810ec stored the arguments alone, and 892438c an object that has them.
+            arguments = state["_native"].arguments if "_native" in state else dict(state)
         self._strict = arguments.pop("strict", False)
+        if "pattern_flags" in arguments:
+            arguments["pattern"] = re.compile(arguments["pattern"], arguments.pop("pattern_flags"))
         BeamDecoder.__init__(self, **arguments)
 
     def __repr__(self) -> str:

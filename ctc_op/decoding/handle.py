@@ -17,7 +17,7 @@ from ctc_op._core.library import ffi, lib
 from ctc_op.decoding import characters, word_lists
 from ctc_op.decoding.binding import call, call_interruptibly, string_of
 from ctc_op.decoding.hypothesis import Hypothesis
-from ctc_op.decoding.matching import Match, Unit, match
+from ctc_op.decoding.matching import Match, Unit, Unscored, match
 from ctc_op.decoding.model import LanguageModel
 from ctc_op.decoding.pattern import automaton_of
 from ctc_op.decoding.words import timed_words
@@ -69,12 +69,14 @@ class Handle:
         self._describe_vocabulary(
             is_closed or terms.lexicon is not None or terms.pattern is not None
         )
-        self.word_cost = 0.0
+        self.word_cost, unscored = 0.0, Unscored()
         if self.model:
             matched = match(self.model, speller, terms.lm_unit, strict)
             self._describe_model(self.model, matched)
-            options.model_lacks_unspaced = matched.lacks_unspaced and not is_closed
             self.word_cost = matched.word_cost
+            if not is_closed:  # A closed model must forbid all that it lacks.
+                unscored = matched.unscored
+        self._describe_characters(unscored)
         bonuses = word_lists.hotword_bonuses(terms.hotwords, terms.hotword_bonus, speller)
         options.hotwords = self._strings(bonuses)
         options.hotword_bonuses = self._array("double[]", bonuses.values())
@@ -134,10 +136,13 @@ class Handle:
             b"" if piece.is_special and is_constrained else piece.text for piece in self.pieces
         )
         options.piece_flags = self._array("uint8_t[]", map(_flags_of, self.pieces))
-        starts, flags = characters.flag_runs(self.speller)
-        options.characters.runs = len(starts)
-        options.characters.run_starts = self._array("int32_t[]", starts.tolist())
-        options.characters.run_flags = self._array("uint8_t[]", flags.tolist())
+
+    def _describe_characters(self, unscored: Unscored) -> None:
+        table = self._options.characters
+        starts, flags = characters.flag_runs(self.speller, unscored)
+        table.runs = len(starts)
+        table.run_starts = self._array("int32_t[]", starts.tolist())
+        table.run_flags = self._array("uint8_t[]", flags.tolist())
 
     def _describe_model(self, model: LanguageModel, matched: Match) -> None:
         options = self._options

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ctc_op._core.arrays import Array
+from ctc_op._stored import opened, stored
 from ctc_op.transcript.text_alignment import TextAlignment
 from ctc_op.transcript.words import TextWord, Word, seconds_per_frame
 
@@ -21,6 +24,7 @@ class Hypothesis:
         frames: how many were decoded.
     """
 
+    __module__ = "ctc_op"
     __slots__ = ("_space", "_words", "ctc_score", "frames", "labels", "score", "text")
 
     def __init__(
@@ -76,9 +80,23 @@ class Hypothesis:
         mine, theirs = ((h.text, h.score, h.ctc_score, h.labels.tolist()) for h in (self, other))
         return mine == theirs and self.words == other.words
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        scores = self.score, self.ctc_score
-        return Hypothesis, (self.text, self.labels, *scores, self.words, self.frames, self._space)
+    def __getstate__(self) -> dict[str, Any]:
+        return stored(
+            text=self.text,
+            labels=self.labels.tolist(),
+            score=self.score,
+            ctc_score=self.ctc_score,
+            words=[tuple(word) for word in self.words],
+            frames=self.frames,
+            space=self._space,
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Earlier releases' pickles call the constructor instead."""
+        data = opened(state, "Hypothesis")
+        data["labels"] = np.array(data["labels"], np.int64)
+        data["words"] = [Word(*word) for word in data["words"]]
+        Hypothesis.__init__(self, **data)
 
     def __repr__(self) -> str:
         return f"Hypothesis({self.text!r}, score={self.score:.6g}, ctc_score={self.ctc_score:.6g})"

@@ -10,7 +10,7 @@ import numpy as np
 
 from ctc_op._core.arrays import Array
 from ctc_op._warnings import refuse
-from ctc_op.decoding.model import LanguageModel
+from ctc_op.decoding.model import STRAY_SHARE, LanguageModel
 from ctc_op.vocabulary.letters import is_silent, shared_capitals
 from ctc_op.vocabulary.pieces import Pieces
 from ctc_op.vocabulary.scripts import has_unspaced
@@ -24,6 +24,25 @@ _NEMO_OFFSET = 100  # NeMo's models write token i as chr(100 + i).
 _FEWEST_LETTERS = 20  # of a model that nothing else shows to be one of letters
 
 
+class Unscored(NamedTuple):
+    """The kinds of character that a model has next to no words of, and so can say nothing about.
+
+    If it scored them as unknown words, the search would delete them or glue them together.
+    """
+
+    unspaced: bool = False  # as a model of English has no Chinese
+    digits: bool = False  # as a model of transcribed speech has its numbers in letters
+
+    @classmethod
+    def of(cls, words: Sequence[str]) -> Unscored:
+        numbers = sum(any(map(str.isdigit, w)) and not any(map(str.isalpha, w)) for w in words)
+        few = STRAY_SHARE * len(words)
+        return cls(sum(map(has_unspaced, words)) <= few, numbers <= few)
+
+    def includes(self, character: str) -> bool:
+        return (self.unspaced and has_unspaced(character)) or (self.digits and character.isdigit())
+
+
 class Match(NamedTuple):
     """What the native decoder needs to score a vocabulary's texts with a model."""
 
@@ -31,8 +50,7 @@ class Match(NamedTuple):
     tokens: Sequence[str]
     # For a model of words that must be compared in upper case: the table of `shared_capitals`.
     capitals: dict[int, str] | None
-    # Whether it has nothing in a script without spaces, as a model of English has no Chinese.
-    lacks_unspaced: bool
+    unscored: Unscored
     # The mean of -ln P over the words of a text, as far as its unigrams show.
     word_cost: float
 
@@ -42,16 +60,16 @@ def match(model: LanguageModel, speller: Speller, unit: Unit | None, strict: boo
     pieces, sample = speller.pieces, model._sample
     if unit != "word" and _is_in_nemos_coding(sample, pieces):
         coded = [chr(_NEMO_OFFSET + c) for c in range(len(pieces))]
-        return _match_of_tokens(model, speller, [[token] for token in coded], False, strict)
+        return _match_of_tokens(model, speller, [[token] for token in coded], Unscored(), strict)
 
     ordinary = [word for word in sample if not is_special(word)]
-    lacks_unspaced = sum(map(has_unspaced, ordinary)) <= len(ordinary) / 100
+    unscored = Unscored.of(ordinary)
     capitals = _capitals(model, speller)
     has_subwords = subword_affix(ordinary, least_share=0.1) is not None
     is_of_letters = not has_subwords and _is_of_letters(model, pieces)
     if unit == "token" or (unit is None and pieces.separator and (has_subwords or is_of_letters)):
-        tokens = _tokens_in_model(model, pieces, capitals, is_of_letters, lacks_unspaced)
-        return _match_of_tokens(model, speller, tokens, lacks_unspaced, strict)
+        tokens = _tokens_in_model(model, pieces, capitals, is_of_letters, unscored)
+        return _match_of_tokens(model, speller, tokens, unscored, strict)
 
     if strangers := _unwritable(ordinary, speller, capitals):
         refuse(
@@ -60,7 +78,7 @@ def match(model: LanguageModel, speller: Speller, unit: Unit | None, strict: boo
             strict,
         )
     log_probabilities = model._unigrams()
-    return Match((), capitals, lacks_unspaced, _mean_cost(log_probabilities, 1))
+    return Match((), capitals, unscored, _mean_cost(log_probabilities, 1))
 
 
 def _is_in_nemos_coding(words: Sequence[str], pieces: Pieces) -> bool:
@@ -123,7 +141,7 @@ def _tokens_in_model(
     pieces: Pieces,
     capitals: dict[int, str] | None,
     is_of_letters: bool,
-    lacks_unspaced: bool,
+    unscored: Unscored,
 ) -> list[list[str]]:
     """The model's words for each class. One that it lacks is <unk>, or else is not scored."""
     words, unigrams = model._words(), model._unigrams()
@@ -144,8 +162,7 @@ def _tokens_in_model(
         scored = [
             letter
             for letter in _in_common_case(text, capitals)
-            if in_model(letter)
-            or not (is_silent(letter) or (lacks_unspaced and has_unspaced(letter)))
+            if in_model(letter) or not (is_silent(letter) or unscored.includes(letter))
         ]
         if not is_of_letters and not all(map(is_silent, scored)):
             return ["<unk>"]
@@ -159,7 +176,7 @@ def _match_of_tokens(
     model: LanguageModel,
     speller: Speller,
     tokens: list[list[str]],
-    lacks_unspaced: bool,
+    unscored: Unscored,
     strict: bool,
 ) -> Match:
     pieces, words, unigrams = speller.pieces, model._words(), model._unigrams()
@@ -178,7 +195,7 @@ def _match_of_tokens(
             elif piece.ends_word:
                 at_boundary.add(own[-1])
     word_cost = _mean_cost(unigrams, np.array([word in at_boundary for word in words]))
-    return Match([" ".join(own) for own in tokens], None, lacks_unspaced, word_cost)
+    return Match([" ".join(own) for own in tokens], None, unscored, word_cost)
 
 
 def _why_other_tokens(

@@ -12,13 +12,14 @@ import numpy as np
 from ctc_op._cached import cached_property
 from ctc_op._core.arrays import Array
 from ctc_op._core.library import ffi, lib
+from ctc_op._stored import opened, stored
 from ctc_op._warnings import refuse
 from ctc_op.decoding.binding import call, call_interruptibly, string_of
 from ctc_op.decoding.files import read_model
 from ctc_op.vocabulary.tokens import is_special
 
 _SAMPLED_WORDS = 500
-_STRAY_SHARE = 0.01  # of odd words, which any model of text from the web has
+STRAY_SHARE = 0.01  # of odd words, which any model of text from the web has
 
 # The models in memory, by their file's path, size and time. Unpickling looks here first, so that a
 # forked worker uses the model that it inherited.
@@ -43,6 +44,8 @@ class LanguageModel:
         counts: how many n-grams of each order it has.
     """
 
+    __module__ = "ctc_op"
+
     def __init__(
         self, path: str | os.PathLike[str], mmap: bool = False, *, progress: bool | None = None
     ) -> None:
@@ -58,7 +61,7 @@ class LanguageModel:
         self.counts: tuple[int, ...] = tuple(counts)
         self._sample = self._sample_of_words()
         garbled = [word for word in self._sample if "\N{REPLACEMENT CHARACTER}" in word]
-        if len(garbled) > _STRAY_SHARE * len(self._sample):
+        if len(garbled) > STRAY_SHARE * len(self._sample):
             refuse(
                 f"{path}: words such as {garbled[0]!r} are not UTF-8, so no text would match them. "
                 "Convert the ARPA file to UTF-8, as with iconv",
@@ -89,10 +92,11 @@ class LanguageModel:
 
     def __getstate__(self) -> dict[str, Any]:
         file = {"path": self.path, "size": self._size, "modified": self._modified}
-        return {**file, "fingerprint": self._fingerprint, "mmap": self._mmap}
+        return stored(**file, fingerprint=self._fingerprint, mmap=self._mmap)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        original = _unpickle(**state)  # kept, so that it stays in _loaded for the next pickle
+        file = opened(state, "LanguageModel") if "format" in state else state
+        original = _unpickle(**file)  # kept, so that it stays in _loaded for the next pickle
         vars(self).update(vars(original), _original=original)
 
     def __repr__(self) -> str:
@@ -111,7 +115,7 @@ class LanguageModel:
         lower, upper = (
             sum(any(map(case, w)) for w in words) for case in (str.islower, str.isupper)
         )
-        least = _STRAY_SHARE * max(lower, upper)
+        least = STRAY_SHARE * max(lower, upper)
         return lower > least, upper > least
 
     def _lists(self, word: str) -> bool:
@@ -176,7 +180,7 @@ def _unpickle(
 ) -> LanguageModel:
     """The model of this file, which is read only if need be.
 
-    Released pickles name this function, and hold no fingerprint.
+    Release 892438c's pickles name this function. Those and 9d810ec's hold no fingerprint.
     """
     model = _loaded.get((path, size, modified))
     if model is not None and (fingerprint is None or fingerprint == model._fingerprint):

@@ -21,7 +21,7 @@ from ctc_op._core.views import view_of
 from ctc_op.decoding.binding import call, call_interruptibly, string_of
 from ctc_op.decoding.handle import Handles
 from ctc_op.decoding.hypothesis import Hypothesis
-from ctc_op.decoding.settings import as_count
+from ctc_op.decoding.limits import as_count
 from ctc_op.decoding.words import SettledWords
 from ctc_op.transcript.words import Word
 from ctc_op.vocabulary.resolver import Evidence, Roles

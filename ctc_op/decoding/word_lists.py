@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from ctc_op._warnings import warn
-from ctc_op.decoding.settings import as_weight
+from ctc_op.decoding.limits import as_weight
 from ctc_op.vocabulary.letters import without_optional_diacritics
 from ctc_op.vocabulary.spelling import Speller
 

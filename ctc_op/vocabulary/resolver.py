@@ -59,6 +59,7 @@ class Resolver:
         self._certain: dict[int, Roles | None] = {}  # likewise
         self._fitting: set[tuple[int, int]] = set()  # the classes and blanks that have been checked
         self._pieces: dict[str, Pieces] = {}  # for each separator
+        self._spellers: dict[Roles, Speller] = {}
 
     @property
     def separator(self) -> str | None:
@@ -76,7 +77,12 @@ class Resolver:
         return self._pieces[separator]
 
     def speller(self, roles: Roles, encode: Encode | None = None) -> Speller:
-        return Speller(self.pieces(roles.separator), roles.classes, roles.blank, encode)
+        arguments = self.pieces(roles.separator), roles.classes, roles.blank
+        if encode is not None:
+            return Speller(*arguments, encode)
+        if roles not in self._spellers:
+            self._spellers[roles] = Speller(*arguments)
+        return self._spellers[roles]
 
     def spells_alike(self, a: Roles, b: Roles) -> bool:
         """Whether all labels give the same text under both, so that one decoder serves them."""

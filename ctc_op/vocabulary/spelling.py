@@ -86,7 +86,7 @@ class Speller:
         # WordPiece makes an apostrophe a word of its own, unless some token shows otherwise.
         is_inner = any("'" in texts[c] for c in usable if c not in self._silent)
         self._inner_apostrophes = APOSTROPHES if is_inner or pieces.separator != WORDPIECE else ""
-        self.parts = functools.cache(self._parts)
+        self.parts = functools.lru_cache(maxsize=2**16)(self._parts)
 
     def _spells_nothing(self, label: int) -> bool:
         texts = self.pieces.tokens.texts

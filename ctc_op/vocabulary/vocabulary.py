@@ -7,11 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctc_op._cached import cached_property
 from ctc_op._core.arrays import as_array
+from ctc_op._stored import opened, stored
 from ctc_op.vocabulary.pieces import Pieces
 from ctc_op.vocabulary.resolver import Resolver
-from ctc_op.vocabulary.spelling import Speller
 from ctc_op.vocabulary.tokens import Token, TokensLike
 
 
@@ -31,6 +30,8 @@ class Vocabulary:
         classes: how many classes the model has. By default there is one for each token, and one
             more if no token looks like a blank.
     """
+
+    __module__ = "ctc_op"
 
     def __init__(
         self,
@@ -72,7 +73,7 @@ class Vocabulary:
         """
         if not isinstance(text, str):
             raise TypeError(f"text must be a string, not a {type(text).__name__}")
-        return self._speller.encode(text)
+        return self._resolver.speller(self._roles).encode(text)
 
     def decode(self, labels: ArrayLike) -> str:
         """The text of one utterance's labels, such as `greedy_decode` gives.
@@ -89,7 +90,7 @@ class Vocabulary:
             raise ValueError(
                 f"vocabulary has {self.classes} classes, but a label is {strays[0]}{hint}"
             )
-        return self._pieces.text(array[array != self.blank].tolist())
+        return self._resolver.pieces(self.separator).text(array[array != self.blank].tolist())
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Vocabulary):
@@ -100,23 +101,14 @@ class Vocabulary:
         return hash((self.tokens, self._roles))
 
     def __getstate__(self) -> dict[str, Any]:
-        """The constructor's arguments."""
-        return self._resolver.arguments()
+        return stored(**self._resolver.arguments())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Vocabulary.__init__(self, **state)
+        Vocabulary.__init__(self, **opened(state, "Vocabulary"))
 
     def __repr__(self) -> str:
         roles = f"blank={self.blank}, separator={self.separator!r}, classes={self.classes}"
         return f"Vocabulary({len(self.tokens)} tokens, {roles})"
-
-    @property
-    def _pieces(self) -> Pieces:
-        return self._resolver.pieces(self.separator)
-
-    @cached_property
-    def _speller(self) -> Speller:
-        return self._resolver.speller(self._roles)
 
 
 VocabularyLike: TypeAlias = Vocabulary | TokensLike

@@ -13,6 +13,7 @@ Piece piece_of_character(std::string_view character, uint8_t flags, const Charac
   piece.in_model = {characters.in_model_case(character)};
   piece.in_hotwords = {flags & CTC_OP_OPTIONAL_DIACRITIC ? "" : character};
   piece.letters = 1;
+  piece.is_scored = !(flags & CTC_OP_UNSCORED);
   return piece;
 }
 
@@ -32,6 +33,7 @@ Pieces::Pieces(const ctc_op_decoder_options& given, const Characters& characters
     for_each_character(texts[c], [&](std::string_view character) {
       const uint8_t flags = characters.flags(character);
       piece.letters += !(flags & CTC_OP_PUNCTUATION);
+      piece.is_scored |= !(flags & (CTC_OP_PUNCTUATION | CTC_OP_UNSCORED));
       all_flags_ |= flags;
       has_partial_characters_ |= !is_whole(character);
     });

@@ -21,7 +21,8 @@ struct Piece {
   Form in_model;     // in the letter case of the index of the language model's words
   Form in_hotwords;  // without optional diacritics
   uint32_t label = 0;
-  uint32_t letters = 0;  // its characters, other than punctuation
+  uint32_t letters = 0;    // its characters, other than punctuation
+  bool is_scored = false;  // whether any of those lacks CTC_OP_UNSCORED
   bool begins_word = false, ends_word = false;
   bool is_special = false;  // a token such as <unk>, which is no part of any word
 };

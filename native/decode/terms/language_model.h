@@ -154,6 +154,7 @@ class WordModelTerm : public Term<WordModelState> {
     const WordId id = index_.id(state.in_model.word(index_));
     const bool is_hotword = stands_for_hotword(state);
     state = at_word_start(state.context);
+    if (word.letters > 0 && !word.is_scored) return 0;
     if (id != no_word) return decoder_.weighted(contexts_.predict(state.context, id));
     if (word.letters == 0) return 0;
     const double log_p = contexts_.predict(state.context, unknown_word);
@@ -163,7 +164,7 @@ class WordModelTerm : public Term<WordModelState> {
   double end_text(const State& state) { return contexts_.end_score(state.context); }
 
   double look_ahead(const State& state, OpenWord word) const {
-    if (word.letters == 0) return 0;
+    if (!word.is_scored) return 0;
     double best =
         state.hotword.is_alive()
             ? as_new_hotword(unknown_)
@@ -180,8 +181,7 @@ class WordModelTerm : public Term<WordModelState> {
   }
 
   uint32_t distance_to_end(const State& state, OpenWord word) const {
-    if (!decoder_.avoids_unknown_words() || word.letters == 0 || stands_for_hotword(state))
-      return 0;
+    if (!decoder_.avoids_unknown_words() || !word.is_scored || stands_for_hotword(state)) return 0;
     return distance_to_word(state.in_model, index_, is_widened_);
   }
 
@@ -199,12 +199,12 @@ class WordModelTerm : public Term<WordModelState> {
     return state.in_model.is_alive() || state.hotword.is_alive();
   }
 
+ private:
   State at_word_start(Contexts::Id context) const {
     return {context, Spelling::at(Trie::root),
             Spelling::at(decoder_.hotwords ? Trie::root : Trie::nowhere)};
   }
 
- private:
   bool stands_for_hotword(const State& state) const {
     return decoder_.hotwords && state.hotword.word(*decoder_.hotword_words) != Trie::nowhere;
   }

@@ -132,7 +132,7 @@ class Scorer {
     const OpenWord word = state.word;
     state.score +=
         sum<double>(state, [&](auto& term, auto& own) { return term.append(own, piece, word); });
-    if (word.gets_first_letter_from(piece)) state.score += word_bonus_;
+    if (word.earns_bonus_with(piece)) state.score += word_bonus_;
     state.word = word.with(piece);
   }
 

@@ -52,8 +52,7 @@ double SegmentationTerm::end_text(State state) {
 double SegmentationTerm::look_ahead(State state, OpenWord) const {
   double best = forbidden;
   for (const Segmentation& one : segmentations_of(state)) {
-    best =
-        std::max(best, one.score + (is_scored(one) ? model_->look_ahead(one.model, one.word) : 0));
+    best = std::max(best, one.score + (model_ ? model_->look_ahead(one.model, one.word) : 0));
   }
   return best + partial_bonus(state);
 }
@@ -65,7 +64,7 @@ double SegmentationTerm::partial_bonus(State state) const {
 uint32_t SegmentationTerm::distance_to_end(State state, OpenWord) const {
   uint32_t least = UINT32_MAX;
   for (const Segmentation& one : segmentations_of(state)) {
-    const uint32_t in_model = is_scored(one) ? model_->distance_to_end(one.model, one.word) : 0;
+    const uint32_t in_model = model_ ? model_->distance_to_end(one.model, one.word) : 0;
     const uint32_t in_lexicon = lexicon_ ? lexicon_->distance_to_end(one.lexicon, one.word) : 0;
     least = std::min(least, in_model + in_lexicon);
   }
@@ -145,11 +144,11 @@ double SegmentationTerm::add_character() {
   next_.clear();
   for (Segmentation one : current_) {
     if (may_begin_word) {
-      keep_if_best(extended(ended(one), character, flags));
+      keep_if_best(extended(ended(one), character));
       one.spans_boundary = true;
     }
-    if (flags & CTC_OP_HYPHEN && lexicon_) keep_if_best(hyphenated(one, character, flags));
-    keep_if_best(extended(one, character, flags));
+    if (flags & CTC_OP_HYPHEN && lexicon_) keep_if_best(hyphenated(one, character));
+    keep_if_best(extended(one, character));
   }
   current_.swap(next_);
   return score;
@@ -185,25 +184,18 @@ SegmentationTerm::Segmentation SegmentationTerm::ended(Segmentation one) {
     one.score = forbidden;
   }
   if (one.score == forbidden) return one;
-  if (is_scored(one)) {
-    one.score += model_->end_word(one.model, word);
-  } else if (model_) {
-    one.model = model_->at_word_start(one.model.context);
-  }
-  one.spans_boundary = one.is_unscored = false;
+  if (model_) one.score += model_->end_word(one.model, word);
+  one.spans_boundary = false;
   return one;
 }
 
-SegmentationTerm::Segmentation SegmentationTerm::extended(Segmentation one, const Piece& character,
-                                                          uint8_t flags) const {
-  if (one.word.gets_first_letter_from(character)) {
-    one.is_unscored = decoder_.options.model_lacks_unspaced && flags & CTC_OP_UNSPACED;
-    if (!one.is_unscored) one.score += decoder_.options.word_bonus;
-  }
+SegmentationTerm::Segmentation SegmentationTerm::extended(Segmentation one,
+                                                          const Piece& character) const {
+  if (one.word.earns_bonus_with(character)) one.score += decoder_.options.word_bonus;
   if (model_) model_->append(one.model, character, one.word);
   if (lexicon_) {
     one.score += lexicon_->append(one.lexicon, character, one.word);
-  } else if (one.spans_boundary && !(is_scored(one) && WordModelTerm::may_be_listed(one.model))) {
+  } else if (one.spans_boundary && !(model_ && WordModelTerm::may_be_listed(one.model))) {
     one.score = forbidden;
   }
   one.word = one.word.with(character);
@@ -211,12 +203,12 @@ SegmentationTerm::Segmentation SegmentationTerm::extended(Segmentation one, cons
 }
 
 // The lexicon starts afresh after the hyphen. For the language model the word goes on.
-SegmentationTerm::Segmentation SegmentationTerm::hyphenated(Segmentation one, const Piece& hyphen,
-                                                            uint8_t flags) const {
+SegmentationTerm::Segmentation SegmentationTerm::hyphenated(Segmentation one,
+                                                            const Piece& hyphen) const {
   const Trie& words = *decoder_.lexicon;
   const bool ends_part = words.is_word(one.lexicon.whole) || words.is_word(one.lexicon.bare);
   const double score = ends_part && one.word.letters > 0 ? one.score : forbidden;
-  one = extended(one, hyphen, flags);
+  one = extended(one, hyphen);
   one.score = score;
   one.lexicon = LexiconTerm::start();
   return one;
@@ -225,7 +217,7 @@ SegmentationTerm::Segmentation SegmentationTerm::hyphenated(Segmentation one, co
 // Adds it to `next_`, unless that has a better one in the same state.
 void SegmentationTerm::keep_if_best(Segmentation one) {
   if (one.score == forbidden) return;
-  const uint32_t kind = 4 * one.word.hash() + 2u * one.spans_boundary + one.is_unscored;
+  const uint32_t kind = 2 * one.word.hash() + one.spans_boundary;
   one.hash = key_with_earlier(one.lexicon.hash(), kind);
   if (model_) one.hash = key_with_earlier(one.hash, 0) + model_->state_hash(one.model, one.word);
   for (Segmentation& rival : next_) {

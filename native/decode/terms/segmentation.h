@@ -51,7 +51,6 @@ class SegmentationTerm : public Term<uint32_t> {
     uint64_t hash;
     OpenWord word;
     bool spans_boundary;  // whether the open word has run on past a place where it could end
-    bool is_unscored;     // whether the open word is in a script that the model does not know
     WordModelTerm::State model;
     LexiconTerm::State lexicon;
   };
@@ -84,12 +83,9 @@ class SegmentationTerm : public Term<uint32_t> {
   bool lexicon_allows_partial_character() const;
 
   Segmentation ended(Segmentation segmentation);
-  Segmentation extended(Segmentation segmentation, const Piece& character, uint8_t flags) const;
-  Segmentation hyphenated(Segmentation segmentation, const Piece& hyphen, uint8_t flags) const;
+  Segmentation extended(Segmentation segmentation, const Piece& character) const;
+  Segmentation hyphenated(Segmentation segmentation, const Piece& hyphen) const;
   void keep_if_best(Segmentation segmentation);
-  bool is_scored(const Segmentation& segmentation) const {
-    return model_ && !segmentation.is_unscored;
-  }
 
   const Decoder& decoder_;
   std::optional<WordModelTerm> model_;

@@ -19,15 +19,19 @@ inline constexpr double forbidden = -INFINITY;
 struct OpenWord {
   uint32_t letters;  // 0 if it has only punctuation, or there is no open word
   bool exists;
+  // Whether it has a letter of a kind that the language model knows. A model of English words has
+  // no opinion on a number or a Chinese word, so those get neither its score nor the word bonus.
+  bool is_scored;
 
   OpenWord with(const Piece& piece) const {
-    return {letters + piece.letters, exists || !piece.written.text.empty()};
+    return {letters + piece.letters, exists || !piece.written.text.empty(),
+            is_scored || piece.is_scored};
   }
 
-  // A word earns its bonus with its first letter, so that punctuation alone earns none.
-  bool gets_first_letter_from(const Piece& piece) const { return letters == 0 && piece.letters; }
+  // A word earns its bonus with its first scored letter, so that punctuation alone earns none.
+  bool earns_bonus_with(const Piece& piece) const { return !is_scored && piece.is_scored; }
 
-  uint32_t hash() const { return exists + (letters > 0); }
+  uint32_t hash() const { return exists + (letters > 0) + is_scored; }
 };
 
 template <class State>

@@ -64,7 +64,8 @@ enum ctc_op_character_flag {
   CTC_OP_OPTIONAL_DIACRITIC = 4, /* writers may leave it out, as in Arabic */
   CTC_OP_UNSPACED = 8,           /* its script is written without spaces */
   CTC_OP_JOINS_PREVIOUS = 16,    /* no word begins with it, unless a space comes before */
-  CTC_OP_JOINS_NEXT = 32         /* no word ends with it, unless a space comes after */
+  CTC_OP_JOINS_NEXT = 32,        /* no word ends with it, unless a space comes after */
+  CTC_OP_UNSCORED = 64           /* a word of only these gets no model's score and no word bonus */
 };
 
 typedef struct ctc_op_characters {
@@ -100,8 +101,7 @@ typedef struct ctc_op_decoder_options {
   const ctc_op_model* model;           /* or NULL. This and the next must outlive the decoder */
   const ctc_op_word_index* word_index; /* NULL unless it is a model of words */
   ctc_op_strings model_tokens; /* for a model of tokens: those of each class, with spaces between */
-  int32_t model_lacks_unspaced; /* not zero: words of unspaced scripts get no score and no bonus */
-  ctc_op_strings hotwords;      /* not empty, without optional diacritics or double spaces */
+  ctc_op_strings hotwords;     /* not empty, without optional diacritics or double spaces */
   const double* hotword_bonuses;
   ctc_op_strings lexicon; /* the only words that may be written, unless there are none */
   ctc_op_pattern pattern; /* what the whole text must match, unless it has no states */

@@ -1,0 +1,21 @@
+"""Opens the decoders that release 892438c stored, which name this module."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ctc_op.decoding.settings import Settings
+
+
+class NativeDecoder:
+    """What such a decoder's pickle holds under the name `_native`.
+
+    Attributes:
+        arguments: those that make the same `BeamDecoder` today.
+    """
+
+    def __init__(
+        self, vocabulary: Any, blank: int, model: Any, bonuses: dict[str, float], settings: Settings
+    ) -> None:
+        terms = {"blank": blank, "language_model": model, "hotwords": bonuses}
+        self.arguments = vocabulary.arguments() | terms | settings._asdict()
