@@ -20,7 +20,7 @@ from ctc_op.transcript.text_alignment import TextAlignment
 from ctc_op.transcript.words import TextLine, TextWord
 from ctc_op.vocabulary import Vocabulary
 
-from ctc_op import _released, reference, warpctc  # noqa: F401  # isort: skip
+from ctc_op import reference, warpctc  # isort: skip
 from ctc_op.transformers import ctc_cpu as _ctc_cpu  # noqa: F401  (registers the kernel)
 from ctc_op.transformers import ctc_gpu as _ctc_gpu  # noqa: F401
 

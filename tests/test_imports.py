@@ -16,14 +16,13 @@ FRAMEWORKS = ("torch", "jax", "paddle")
 
 # For each part of the package, the other parts and the libraries that it may import beside NumPy.
 ALLOWED = {
-    "__init__": {"_core", "_released", "alignment", "decoding", "functional", "op", "reference"}
+    "__init__": {"_core", "alignment", "decoding", "functional", "op", "reference"}
     | {"label_graph", "scoring", "transcript", "transformers", "vocabulary", "warpctc"},
     "__main__": {"_cli"},
     "_cached": set(),
     "_cli": {"__init__", "installation", "plot", "speech", "matplotlib", "transformers*"}
     | {"huggingface_hub"},
     "_core": {"_warnings", "_cffi_backend"},
-    "_released": set(),
     "_stored": set(),
     "_warnings": set(),
     "alignment": {"_cached", "_core", "_warnings", "label_graph", "transcript", "vocabulary"},

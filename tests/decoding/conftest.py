@@ -1,4 +1,3 @@
-import gzip
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,26 +6,39 @@ import pytest
 from ctc_op import LanguageModel
 
 
-@pytest.fixture(scope="session")
-def noisy(shared_data):
-    """wav2vec2's output on 50 noisy sentences, and a trigram model of English."""
-    with np.load(shared_data / "noisy_speech.npz") as data:
-        return SimpleNamespace(
-            clips=[data[f"logits_{n}"] for n in range(50)],
-            model=LanguageModel(shared_data / "english.arpa.gz"),
-            weights={"lm_weight": 0.7, "word_bonus": 0.5},  # which suit this pair
-            **{name: data[name].tolist() for name in ("texts", "vocab", "hotwords")},
-        )
+def load_clips(path, **more):
+    with np.load(path) as data:
+        lists = {n: data[n].tolist() for n in ("texts", "vocab", "hotwords", "kinds") if n in data}
+        clips = [data[f"logits_{n}"] for n in range(len(lists["texts"]))]
+    return SimpleNamespace(clips=clips, **lists, **more)
 
 
 @pytest.fixture(scope="session")
-def printed(shared_data, tmp_path_factory):
-    """The same sentences, read by OCR in subwords with punctuation, and the model in lower case."""
-    path = tmp_path_factory.mktemp("model") / "lower.arpa"
-    path.write_bytes(gzip.decompress((shared_data / "english.arpa.gz").read_bytes()).lower())
-    with np.load(shared_data / "subword_ocr.npz") as data:
-        return SimpleNamespace(
-            clips=[data[f"logits_{n}"] for n in range(50)],
-            model=LanguageModel(path),
-            **{name: data[name].tolist() for name in ("texts", "vocab")},
-        )
+def english(shared_data):
+    """A trigram model in upper case."""
+    return LanguageModel(shared_data / "english.arpa.gz")
+
+
+@pytest.fixture(scope="session")
+def noisy(shared_data, english):
+    """wav2vec2's output on 50 noisy sentences, with the weights that suit it and the model."""
+    weights = {"lm_weight": 0.7, "word_bonus": 0.5}
+    return load_clips(shared_data / "noisy_speech.npz", model=english, weights=weights)
+
+
+@pytest.fixture(scope="session")
+def printed(shared_data, english):
+    """The same sentences, read by OCR in lower-case subwords with punctuation."""
+    return load_clips(shared_data / "subword_ocr.npz", model=english)
+
+
+@pytest.fixture(scope="session")
+def parakeet(shared_data, english):
+    """Parakeet's output on the same sentences, in far more noise."""
+    return load_clips(shared_data / "parakeet_speech.npz", model=english)
+
+
+@pytest.fixture(scope="session")
+def paddle_ocr(shared_data, english):
+    """PaddleOCR's output on 30 lines of Chinese, Japanese, English and numbers."""
+    return load_clips(shared_data / "paddle_ocr.npz", model=english)

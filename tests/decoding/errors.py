@@ -1,8 +1,8 @@
-"""Counting word errors, for tests and benchmarks."""
+"""Counting errors, for tests and benchmarks."""
 
 import re
 
-MARK = re.compile("[.,?]")
+PUNCTUATION = re.compile(r"[^\w\s']")
 
 
 def edit_distance(a, b):
@@ -16,8 +16,14 @@ def edit_distance(a, b):
 
 
 def word_error_rate(truths, texts):
-    """Punctuation is left out."""
-    pairs = [
-        [MARK.sub("", text).split() for text in two] for two in zip(truths, texts, strict=True)
-    ]
+    """Letter case and punctuation do not count."""
+    return _error_rate(truths, texts, lambda text: PUNCTUATION.sub("", text.lower()).split())
+
+
+def character_error_rate(truths, texts):
+    return _error_rate(truths, texts, list)
+
+
+def _error_rate(truths, texts, split):
+    pairs = [(split(truth), split(text)) for truth, text in zip(truths, texts, strict=True)]
     return sum(edit_distance(*pair) for pair in pairs) / sum(len(truth) for truth, _ in pairs)

@@ -2,13 +2,14 @@
 
 import collections
 import itertools
+import re
 
 import numpy as np
 
 from tests.decoding.models import LN_10, word_scores
 from tests.enumeration import collapse
 
-MARKS = ".,«"
+PUNCTUATION = ".,«。"
 
 
 def all_readings(log_probs, blank=0):
@@ -27,19 +28,21 @@ def text_of(labels, vocabulary, separator="|"):
     tokens = [vocabulary[label] for label in labels]
     if separator == "##":
         return " ".join(tokens).replace(" ##", "").removeprefix("##")
+    if separator == "@@":
+        return " ".join(tokens).replace("@@ ", "").removesuffix("@@")
     return " ".join("".join(tokens).replace(separator, " ").split())
 
 
-def listed_form(word, listed, marks=MARKS):
+def listed_form(word, listed, punctuation=PUNCTUATION):
     """What a written word stands for among `listed`, or None."""
-    opening = len(word) - len(word.lstrip(marks))
-    ends = range(len(word), len(word.rstrip(marks)) - 1, -1)
+    opening = len(word) - len(word.lstrip(punctuation))
+    ends = range(len(word), len(word.rstrip(punctuation)) - 1, -1)
     forms = (word[start:end] for end in ends for start in (0, opening))
     return next((form for form in forms if form in listed), None)
 
 
 def letters_of(word):
-    return sum(character not in MARKS for character in word)
+    return sum(character not in PUNCTUATION for character in word)
 
 
 def token_terms(tokens, text, ngrams, *, lm_weight, word_bonus, unknown_word_penalty, **_):
@@ -82,3 +85,37 @@ def word_terms(
             total += lm_weight * score - unknown_word_penalty
             total -= unknown_letter_penalty * letters_of(word)
     return total
+
+
+def shortest_words(text):
+    """Each of 中 and 国 is a word, and so is each run of As, with the full stops next to them."""
+    return re.findall("。*(?:[中国]|A+)。*|。+", text)
+
+
+def divisions(text, listed):
+    """Each way to divide a text into words, where only listed words join several shortest ones."""
+
+    def ways(parts):
+        if not parts:
+            yield []
+        for end in range(1, len(parts) + 1):
+            if end == 1 or listed_form("".join(parts[:end]), listed):
+                yield from (["".join(parts[:end]), *rest] for rest in ways(parts[end:]))
+
+    for runs in itertools.product(*(ways(shortest_words(run)) for run in text.split())):
+        yield list(itertools.chain(*runs))
+
+
+def unspaced_terms(text, ngrams, lexicon, hotwords, **weights):
+    """`word_terms` of the best division into words. A hotword counts in any division."""
+    phrases = {" ".join(shortest_words(word)): bonus for word, bonus in hotwords.items()}
+    free = dict.fromkeys(weights, 0)
+    bonuses = word_terms(" ".join(shortest_words(text)), None, hotwords=phrases, **free)
+    known = [*hotwords, *(word for (word,) in ngrams[0])] if ngrams else []
+    listed = [*lexicon, *hotwords] if lexicon else known
+    scores = [
+        word_terms(" ".join(words), ngrams, hotwords=dict.fromkeys(hotwords, 0), **weights)
+        for words in divisions(text, listed)
+        if not lexicon or all(listed_form(word, listed) for word in words)
+    ]
+    return bonuses + max(scores, default=-np.inf)

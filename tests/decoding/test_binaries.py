@@ -102,12 +102,24 @@ def test_a_binary_may_come_from_a_file_with_both_spellings_of_unk(form, ngrams, 
     assert_scores(write(tmp_path, form(both)), ngrams, rng)
 
 
-def test_a_tries_file_may_change_once_it_is_read(tmp_path):
+@pytest.mark.parametrize("form", [trie_bytes, probing_bytes])
+def test_a_binary_may_be_written_over_once_it_is_read(form, tmp_path):
     unigrams = {("<unk>",): (-3, 0), ("A",): (-1, 0)}
-    path = write(tmp_path, trie_bytes([unigrams, {("A", "A"): (-0.5, 0)}]))
+    path = write(tmp_path, form([unigrams, {("A", "A"): (-0.5, 0)}]))
     model = LanguageModel(path)
     path.write_bytes(b"")
     assert model.score("A A") == pytest.approx(-1.5 * LN_10)
+
+
+def test_a_mapped_binary_scores_alike_and_is_not_copied(shared_data):
+    path, peaks, scores = shared_data / "small.bin", [], []
+    for mmap in False, True:
+        tracemalloc.start()
+        scores.append(LanguageModel(path, mmap=mmap).score("HE WAS NOT"))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert scores[0] == scores[1]
+    assert peaks[1] < path.stat().st_size < peaks[0]
 
 
 def refusal_of(content, offset, patch, tmp_path, save):

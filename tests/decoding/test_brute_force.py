@@ -7,13 +7,22 @@ import pytest
 
 from ctc_op import BeamDecoder
 from tests.decoding.models import arpa_text, random_ngrams, write
-from tests.decoding.objective import all_readings, listed_form, text_of, token_terms, word_terms
+from tests.decoding.objective import (
+    all_readings,
+    listed_form,
+    text_of,
+    token_terms,
+    unspaced_terms,
+    word_terms,
+)
 from tests.decoding.test_search import EXACT, VOCABULARIES, WEIGHTS, WORDS
 from tests.enumeration import log_softmax
 
 LEXICON = ["A", "AÉ", "ÉÉ", "ÉAA"]
 # The tokens, the blank and the separator.
 PLAIN = [(*VOCABULARIES[separator], separator) for separator in VOCABULARIES]
+PLAIN += [(["_", "A@@", "É@@", "A", "AÉ"], 0, "@@"), (["_", "A", "É", "A</w>", "</w>"], 0, "</w>")]
+UNSPACED = [(["_", " ", "中", "国", "A"], 0, " "), (["_", "中", "国中", "▁A", "。"], 0, "▁")]
 PUNCTUATED = [(["_", "|", "A", ".", "«"], 0, "|"), (["▁A", "É.", "▁«", ",", "_"], -1, "▁")]
 
 
@@ -118,3 +127,64 @@ def test_models_of_tokens(tokens, in_model, lacking, lexicon, rng, tmp_path):
         return token_terms(scored, text, ngrams, **WEIGHTS) + forbidden_unless(is_allowed)
 
     assert_finds(tokens, terms, rng, write(tmp_path, arpa_text(ngrams)), lexicon=lexicon)
+
+
+@pytest.mark.parametrize("tokens", UNSPACED)
+@pytest.mark.parametrize("has_model", [False, True])
+@pytest.mark.parametrize("lexicon", [None, ["中国", "国", "A", "国中中", "A中"]])
+@pytest.mark.parametrize("hotwords", [{}, {"中中": 2.0, "国中国": 3.0, "A": 1.0}])
+def test_scripts_without_spaces(tokens, has_model, lexicon, hotwords, rng, tmp_path):
+    ngrams = has_model and random_ngrams(rng, ["中", "中国", "国中", "A", "A国"], 3, each=8)
+
+    def terms(_, text):
+        return unspaced_terms(text, ngrams or None, lexicon, hotwords, **WEIGHTS)
+
+    model = write(tmp_path, arpa_text(ngrams)) if ngrams else None
+    assert_finds(tokens, terms, rng, model, lexicon=lexicon, hotwords=hotwords)
+
+
+@pytest.mark.parametrize(("stranger", "pattern"), [("中", "中"), ("7", r"(?<!\S)7+(?!\S)")])
+def test_numbers_and_scripts_that_the_model_lacks(stranger, pattern, rng, tmp_path):
+    ngrams = random_ngrams(rng, WORDS, 3, each=8)
+
+    def terms(_, text):
+        return word_terms(re.sub(pattern, " ", text), ngrams, **WEIGHTS)
+
+    tokens = ["_", "|", "A", stranger], 0, "|"
+    assert_finds(tokens, terms, rng, write(tmp_path, arpa_text(ngrams)))
+
+
+@pytest.mark.parametrize(
+    ("listed", "in_its_case"),
+    [(["A", "AÉ", "ÉÉ"], str.upper), (["a", "aé", "éé"], str.lower), (["A", "aé", "Aé"], str)],
+)
+def test_letter_case(listed, in_its_case, rng, tmp_path):
+    ngrams = random_ngrams(rng, listed, 3, each=8)
+
+    def terms(_, text):
+        return word_terms(in_its_case(text), ngrams, **WEIGHTS)
+
+    tokens = ["_", " ", "a", "A", "é"], 0, " "
+    assert_finds(tokens, terms, rng, write(tmp_path, arpa_text(ngrams)))
+
+
+@pytest.mark.parametrize("order", [None, 2])
+def test_a_lexicons_capitalised_words_and_compounds(order, rng, tmp_path):
+    ngrams = order and random_ngrams(rng, ["A", "AA", "A-A"], order, each=8)
+
+    def terms(_, text):
+        is_allowed = all(re.fullmatch("[aA]a?(-[aA]a?)*", word) for word in text.split())
+        return word_terms(text.upper(), ngrams, **WEIGHTS) + forbidden_unless(is_allowed)
+
+    model = order and write(tmp_path, arpa_text(ngrams))
+    assert_finds((["_", " ", "a", "A", "-"], 0, " "), terms, rng, model, lexicon=["a", "aa"])
+
+
+def test_special_tokens_divide_words_and_are_not_scored(rng, tmp_path):
+    ngrams = random_ngrams(rng, WORDS, 3, each=8)
+
+    def terms(_, text):
+        return word_terms(text.replace("<zh>", " "), ngrams, hotwords={"A A": 2}, **WEIGHTS)
+
+    tokens, model = (["_", "|", "A", "<zh>"], 0, "|"), write(tmp_path, arpa_text(ngrams))
+    assert_finds(tokens, terms, rng, model, hotwords={"A A": 2})

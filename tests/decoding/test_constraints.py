@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from ctc_op import BeamDecoder
-from tests.decoding.errors import MARK, word_error_rate
+from ctc_op import BeamDecoder, ctc_loss
+from tests.decoding.errors import PUNCTUATION, word_error_rate
 from tests.decoding.models import arpa_text, spoken, write
 
 VOCABULARY = ["<pad>", "|", *"AFGHILNOT"]
@@ -65,7 +65,7 @@ def test_subwords_are_held_to_a_lexicon_and_keep_their_punctuation(printed):
     texts = [best.text for [best] in found]
     assert {word.strip(".,?") for word in " ".join(texts).split()} <= words
     assert word_error_rate(printed.texts, texts) <= 0.05
-    assert len(MARK.findall(" ".join(texts))) >= 52
+    assert len(PUNCTUATION.findall(" ".join(texts))) >= 52
 
 
 def test_an_allowed_class_is_found_among_thousands_that_are_likelier(rng):
@@ -100,3 +100,52 @@ def test_a_hotword_joins_a_closed_model_and_a_lexicon(options, tmp_path):
     for hotwords, text in ([], "LIGHT"), (["fight"], "FIGHT"):
         decoder = BeamDecoder(VOCABULARY, model, hotwords=hotwords, **options)
         assert decoder.decode(logits)[0].text == text
+
+
+@pytest.mark.parametrize(
+    ("text", "lexicon"),
+    [
+        ("Bring the ladder. A ring", "bring ring the ladder a"),
+        ("die Nord-Süd-Bahn fährt.", "die Nord Süd Bahn fährt"),
+        ("«Well-known, well.", "well known"),
+        ("วันนี้อากาศดี", "วันนี้ อากาศ ดี"),
+        ("请用Python运行。", "请 用 Python 运行"),
+    ],
+)
+def test_a_clear_text_of_listed_words_is_left_as_it_is(text, lexicon):
+    vocabulary = ["<blank>", *sorted(set(text + lexicon + " .,"))]
+    [best] = BeamDecoder(vocabulary, lexicon=lexicon.split()).decode(spoken(text, vocabulary))
+    assert best.text == text
+
+
+def test_a_word_that_is_listed_with_a_capital_keeps_it():
+    vocabulary = ["<blank>", *" Rrome"]
+    logits = spoken("rome", vocabulary)
+    assert BeamDecoder(vocabulary, lexicon=["Rome"]).decode(logits)[0].text == "Rome"
+
+
+def test_a_hotword_that_is_suppressed_does_not_join_the_lexicon():
+    decoder = BeamDecoder(VOCABULARY, lexicon=WORDS, hotwords={"fight": -1})
+    assert decoder.decode(spoken("FIGHT", VOCABULARY, sure=12))[0].text == "LIGHT"
+
+
+@pytest.mark.parametrize("pattern", [None, "[0-9/]+"])
+@pytest.mark.parametrize("missed", range(10))
+def test_the_search_widens_if_it_would_end_with_no_text(missed, pattern):
+    dates = [f"{d:02}/{m:02}/{y}" for d in range(1, 29) for m in range(1, 13) for y in (2018, 2019)]
+    vocabulary, date = ["<blank>", *"0123456789/"], "14/10/2019"
+    logits = spoken(date[:missed] + date[missed + 1 :], vocabulary, sure=7)
+    exact = BeamDecoder(vocabulary, lexicon=dates, beam_threshold=math.inf, beam_width=5000)
+    decoder = BeamDecoder(vocabulary, lexicon=dates, pattern=pattern)
+    [best], [expected] = decoder.decode(logits), exact.decode(logits)
+    assert best.text in dates
+    assert -ctc_loss(logits, best.labels) > expected.score - 1
+    stream = decoder.stream()
+    for frame in logits:
+        stream.feed(frame[None])
+    assert stream.finish() == [best]
+
+
+def test_silence_stays_empty_under_a_lexicon():
+    logits = spoken(["<pad>"] * 20, VOCABULARY)
+    assert BeamDecoder(VOCABULARY, lexicon=WORDS).decode(logits)[0].text == ""

@@ -2,7 +2,6 @@
 
 import math
 import multiprocessing
-import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -169,17 +168,6 @@ def test_a_model_that_fits_in_part_is_not_warned_of(vocabulary, model):
 def test_threads_can_share_a_decoder(decoder, logits):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(decoder.decode, logits.swapaxes(0, 1))) == decoder.decode(logits)
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{"hotwords": ["CC"]}, {"lexicon": {"ab", "C"}}, {"pattern": "A+ B"}, {"lm_unit": "word"}],
-)
-def test_decoders_and_hypotheses_can_be_pickled(options, model, logits):
-    decoder = BeamDecoder(VOCABULARY, model, **options)
-    expected = decoder.decode(logits)
-    assert pickle.loads(pickle.dumps(decoder)).decode(logits) == expected
-    assert pickle.loads(pickle.dumps(expected)) == expected
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

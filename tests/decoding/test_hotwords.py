@@ -1,5 +1,6 @@
 """Words and phrases that the user expects."""
 
+import numpy as np
 import pytest
 
 from ctc_op import BeamDecoder
@@ -44,7 +45,7 @@ def test_a_hotword_is_found_before_a_comma():
 
 @pytest.mark.parametrize("typed", ["كتب", "كَتَب"])
 @pytest.mark.parametrize("said", ["كت", "كَتَ"])
-def test_optional_marks_count_on_neither_side(typed, said):
+def test_optional_diacritics_count_on_neither_side(typed, said):
     vocabulary = list("_|كتبمَ")
     logits = spoken(said + "م", vocabulary, sure=12)
     logits[-2, vocabulary.index("ب")] = 9
@@ -86,3 +87,26 @@ def test_names_are_found_in_noisy_speech_and_the_rest_is_no_worse(noisy):
     )
     assert len(set(noisy.hotwords) & set(" ".join(helped).split())) >= 4
     assert word_error_rate(noisy.texts, helped) < word_error_rate(noisy.texts, plain)
+
+
+@pytest.mark.parametrize(
+    ("said", "hotword", "right", "rival"),
+    [
+        ("开往乌鲁木齐了", "乌鲁木齐", "木", "本"),
+        ("駅前の喫茶店で", "喫茶店", "喫", "曜"),
+        ("ไปเชียงใหม่กัน", "เชียงใหม่", "ช", "ซ"),
+        ("ໄປວຽງຈັນກັນ", "ວຽງຈັນ", "ວ", "ອ"),
+        ("ទៅភ្នំពេញហើយ", "ភ្នំពេញ", "ភ", "ក"),
+        ("请用Python运行 ok", "Python", "P", "F"),
+    ],
+)
+@pytest.mark.parametrize("as_bytes", [False, True])
+def test_a_hotword_needs_no_spaces_in_a_script_without_them(said, hotword, right, rival, as_bytes):
+    def tokens(text):
+        return [bytes([byte]) for byte in text.encode()] if as_bytes else list(text)
+
+    vocabulary = ["<blank>", *sorted({*tokens(said + rival + " ")})]
+    heard = spoken(tokens(said.replace(right, rival)), vocabulary, sure=12)
+    logits = np.maximum(heard, spoken(tokens(said), vocabulary, sure=11.5))
+    assert BeamDecoder(vocabulary).decode(logits)[0].text == said.replace(right, rival)
+    assert BeamDecoder(vocabulary, hotwords=[hotword]).decode(logits)[0].text == said

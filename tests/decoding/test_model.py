@@ -1,7 +1,6 @@
 """Reading language models."""
 
 import gzip
-import io
 import math
 import os
 import pickle
@@ -275,16 +274,18 @@ def test_a_pickle_uses_the_model_that_is_in_memory(ngrams, tmp_path):
         assert (model.score("A B"), model.path, model.order) == (score, str(path), 3)
 
 
-def test_a_pickle_names_only_the_public_class(tmp_path):
-    named = []
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize("form", [arpa_text, probing_bytes])
+def test_a_pickle_notices_a_file_that_changed_at_the_same_size_and_time(form, mmap, tmp_path):
+    def content(score):
+        return form([{("<unk>",): (-3, 0), ("A",): (-1, 0)}, {("A", "A"): (score, 0)}])
 
-    class Recorder(pickle.Unpickler):
-        def find_class(self, module, name):
-            named.append(name)
-            return super().find_class(module, name)
-
-    Recorder(io.BytesIO(pickle.dumps(LanguageModel(write(tmp_path, GOOD))))).load()
-    assert named == ["LanguageModel"]
+    path = write(tmp_path, content(-0.5))
+    pickled, before = pickle.dumps(LanguageModel(path, mmap)), path.stat()
+    write(tmp_path, content(-0.7))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(ValueError, match="its content has changed since its model was loaded"):
+        pickle.loads(pickled)
 
 
 def test_a_released_pickle_opens(tmp_path):

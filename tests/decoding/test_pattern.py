@@ -1,8 +1,10 @@
 """Holding the text to a regular expression."""
 
+import contextlib
 import itertools
 import re
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -20,13 +22,14 @@ def texts_allowed(pattern, letters, frames):
 
 
 def assert_agrees_with_re(pattern, letters, frames):
+    allowed = texts_allowed(pattern, letters, frames)
     written = (
         "".join(c for c, _ in itertools.groupby(path)).replace("_", "")
         for path in itertools.product("_" + letters, repeat=frames)
     )
     texts = {" ".join(text.split()) for text in written}
     expected = {text for text in texts if re.fullmatch(pattern, text)}
-    assert texts_allowed(pattern, letters, frames) == expected
+    assert allowed == expected
 
 
 @pytest.mark.parametrize(
@@ -34,7 +37,7 @@ def assert_agrees_with_re(pattern, letters, frames):
     [
         *[r"^\w+$", r"\W\D?", r"[^\W\d]{2}", r"(?i)É+?", re.compile("[É-]+", re.IGNORECASE)],
         *[re.compile(r"\w+", re.ASCII), r"(?P<n>\d)(?:-\d){,1}", r"\s*1\s*é?\s*", r"[]é]|x|"],
-        *[r"\N{DIGIT ONE}\x2d?\u00e9*(?#why)", r"\A.{2,} .\Z", r"1{}|é{,}"],
+        *[r"\N{DIGIT ONE}\x2d?\u00e9*(?#w\)hy)", r"\A.{2,} .\Z", r"1{}|é{,}"],
     ],
 )
 def test_a_pattern_means_what_it_does_in_python(pattern):
@@ -112,6 +115,8 @@ def test_plates_all_match_and_four_in_five_are_right(shared_data):
         (r"A\bB", r"\\b is not supported"),
         (r"A$|B", r"\$ is not supported"),
         (re.compile("A B", re.VERBOSE), "re.VERBOSE is not supported"),
+        ("(" * 200 + "A" + ")" * 200, "nested too deeply"),
+        ("A{99999999999999999999}", "too large"),
         ("[A", "unterminated character set"),
         (r"[a-z]\d", r"can spell nothing that matches: it has no '\[a-z\]'"),
         ("A  B", "can spell nothing that matches: .*one space"),
@@ -131,3 +136,20 @@ def test_a_pattern_needs_a_string_and_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "interegular", None)
     with pytest.raises(ImportError, match=r"pip install 'ctc-op\[pattern\]'"):
         BeamDecoder(VOCABULARY, pattern="A")
+
+
+def test_a_string_of_special_characters_works_as_in_python_or_is_a_value_error(rng):
+    parts = [*"ab()[]{}|*+?.^$-,\\012:#P<>=! ", "(?", "\\d", "\\x", "{1,", "(?i)"]
+    usable = 0
+    for _ in range(1500):
+        pattern = "".join(rng.choice(parts, rng.integers(1, 6)))
+        with warnings.catch_warnings(), contextlib.suppress(ValueError):
+            warnings.simplefilter("ignore", FutureWarning)  # which `re` gives for "[["
+            assert_agrees_with_re(pattern, "ab1 ", 3)
+            usable += 1
+    assert usable > 50
+
+
+def test_a_subword_far_below_the_likeliest_is_tried_if_only_it_matches():
+    decoder = BeamDecoder(["<blk>", "▁a", "▁ab"], pattern="ab")
+    assert [found.text for found in decoder.decode([[0.0, 12, 0]])] == ["ab"]

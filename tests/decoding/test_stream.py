@@ -124,3 +124,27 @@ def test_a_stream_without_frames_reads_as_no_words(blank):
 def test_a_stream_cannot_be_copied(duplicate):
     with pytest.raises(TypeError, match="a stream cannot be copied"):
         duplicate(BeamDecoder(VOCABULARY).stream())
+
+
+@pytest.mark.parametrize("beam_width", [1, 2, 5])
+@pytest.mark.parametrize(
+    ("tokens", "options"),
+    [
+        ("_|abc", {}),
+        ("_|abc", {"lexicon": ["ab"]}),
+        ("_|abc", {"pattern": "(ab )*a?b"}),
+        ("_ 中国。", {"hotwords": ["中国"]}),
+        (["_", "a@@", "b", "<unk>", "ab"], {}),
+    ],
+)
+def test_settled_words_keep_their_times_at_any_width(tokens, options, beam_width, rng):
+    decoder, settled_words = BeamDecoder(tokens, beam_width=beam_width, **options), 0
+    for _ in range(100):
+        stream, seen = decoder.stream(), []
+        for chunk in 4 * rng.standard_normal((10, 4, 5)):
+            stream.feed(chunk)
+            seen.append(stream.settled)
+        for best in stream.finish():
+            assert all(words == best.words[: len(words)] for words in seen)
+            settled_words += len(seen[-1])
+    assert settled_words > 0

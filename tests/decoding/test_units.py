@@ -7,7 +7,7 @@ import string
 import pytest
 
 from ctc_op import BeamDecoder
-from tests.decoding.errors import MARK, word_error_rate
+from tests.decoding.errors import PUNCTUATION, word_error_rate
 from tests.decoding.models import LN_10, arpa_text, spoken, write
 from tests.decoding.test_search import assert_words_are_the_best_paths
 
@@ -55,7 +55,7 @@ def read(decoder, printed):
 def test_a_model_of_words_leaves_the_punctuation_in(printed):
     texts = [best.text for best in read(BeamDecoder(printed.vocab, printed.model), printed)]
     assert word_error_rate(printed.texts, texts) <= 0.077
-    assert 52 <= len(MARK.findall(" ".join(texts))) <= 59
+    assert 52 <= len(PUNCTUATION.findall(" ".join(texts))) <= 59
 
 
 def test_a_model_of_tokens_reads_alike_as_written_and_in_nemos_coding(
@@ -71,3 +71,32 @@ def test_a_model_of_tokens_reads_alike_as_written_and_in_nemos_coding(
     arpa = gzip.decompress(path.read_bytes()).decode()
     coded = re.sub(r"(?<=[\t ])\S+", lambda match: codes.get(match[0], match[0]), arpa)
     assert read(BeamDecoder(printed.vocab, write(tmp_path, coded)), printed) == found
+
+
+@pytest.mark.parametrize("listed", [str.upper, str.lower])
+@pytest.mark.parametrize("unit", ["word", "token"])
+@pytest.mark.parametrize("text", ["we can go", "WE CAN GO", "We Can go"])
+def test_a_model_in_one_case_scores_any_and_the_text_keeps_its_own(text, unit, listed, tmp_path):
+    vocabulary = ["<pad>", " ", *sorted(set(text) - {" "})]
+    words = listed("we can go").split() if unit == "word" else [*listed("wecango"), "|"]
+    model = unigrams(tmp_path, words)
+    decoder = BeamDecoder(vocabulary, model, lm_unit=unit, lm_weight=1, word_bonus=0)
+    [best] = decoder.decode(spoken(text, vocabulary, sure=20))
+    assert best.text == text
+    assert best.ctc_score - best.score == pytest.approx((3 if unit == "word" else 9) * LN_10)
+
+
+@pytest.mark.parametrize(("listed", "written"), [("STRASSE", "straße"), ("οδός", "ΟΔΟΣ")])
+def test_a_word_matches_though_its_capitals_are_other_letters(listed, written, tmp_path):
+    vocabulary = ["<pad>", " ", *sorted(set(written))]
+    decoder = BeamDecoder(vocabulary, unigrams(tmp_path, [listed]), lm_weight=1, word_bonus=0)
+    [best] = decoder.decode(spoken(written, vocabulary, sure=20))
+    assert (best.text, best.ctc_score - best.score) == (written, pytest.approx(LN_10))
+
+
+def test_a_model_of_chinese_characters_corrects_a_text_that_has_no_spaces(tmp_path):
+    vocabulary = ["<pad>", " ", *CHINESE]
+    logits = spoken([CHINESE[0], CHINESE[29], CHINESE[2]], vocabulary, sure=12)
+    logits[2, vocabulary.index(CHINESE[1])] = 11
+    [best] = BeamDecoder(vocabulary, unigrams(tmp_path, CHINESE[:25])).decode(logits)
+    assert best.text == "".join(CHINESE[:3])

@@ -143,6 +143,7 @@ def test_a_released_decoder_keeps_its_weights_and_constraints(stored, name, gain
 def assert_is_the_released_drop_in(decoder):
     text, _, _, ctc_score, score = decoder.decode_beams(THE_CUT)[0]
     assert (text, score - ctc_score) == ("THE CAT", pytest.approx(2 - 0.6 * 3 * np.log(10)))
+    assert pickle.loads(pickle.dumps(decoder)).decode(THE_CUT, beam_width=5) == "THE CAT"
 
 
 def test_a_released_drop_in_decoder_opens_whole(stored):

@@ -1,13 +1,12 @@
 import pickle
 import signal
-import sys
-import time
 import unicodedata
 
 import numpy as np
 import pytest
 
 from ctc_op import align_text, forced_align
+from tests.signals import assert_is_interrupted
 from tests.text.damage import DAMAGE, SENTENCE_DAMAGE, Tally, load_clips, try_damage
 
 LETTERS = ["<pad>", "<unk>", *"|'ABCDEFGHIJKLMNOPQRSTUVWXYZ"]
@@ -226,17 +225,11 @@ def test_bad_input_is_named(change, error, pattern):
         align_text(**{"logits": said("HI"), "text": "hi", "vocabulary": LETTERS} | change)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a timer signal")
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timer signals")
 def test_a_signal_stops_the_search():
-    logits = np.broadcast_to(said("A")[0], (4_000_000, 30))  # some minutes of work
-    before, start = signal.signal(signal.SIGALRM, signal.default_int_handler), time.monotonic()
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 1)
-        with pytest.raises(KeyboardInterrupt):
-            align_text(logits, "abcdefghijklmnopqrstuvwxyz " * 4000, LETTERS)
-    finally:
-        signal.signal(signal.SIGALRM, before)
-    assert time.monotonic() - start < 30
+    """The frames are few and the text is long, so only the lattice takes long enough to poll."""
+    logits = np.broadcast_to(said("A")[0], (40_000, 30))
+    assert_is_interrupted(lambda: align_text(logits, "abcdefghijklmnopqrstuvwxyz " * 4000, LETTERS))
     assert heard("HI", "hi") == (["HI"], [])
 
 
