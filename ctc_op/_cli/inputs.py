@@ -8,6 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from ctc_op._cli import lexicons
 from ctc_op.speech import Recogniser, Recording, Subtitles, read_text
 
 _START_OF_SUBTITLES = re.compile(r"\s*(WEBVTT\b|\[Script Info\]|(\d+\s+)?\d+:[\d:,.]+ *-->)")
@@ -28,14 +29,7 @@ def text_and_subtitles(args: Namespace) -> tuple[str, Subtitles | None]:
 
 
 def lexicon(args: Namespace) -> list[str]:
-    words = []
-    for line in read_text(args.lexicon, args.encoding).splitlines():
-        # In flashlight's lexicons a word is followed by its tokens, which are not words.
-        fields = line.split()
-        tokens = "".join(fields[1:])
-        is_spelling = tokens.endswith("|") or [tokens.strip("_▁")] == fields[:1]
-        words += fields[:1] if is_spelling else fields
-    return words
+    return lexicons.words_of(read_text(args.lexicon, args.encoding))
 
 
 def model_files(args: Namespace) -> list[Path]:

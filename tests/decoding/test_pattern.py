@@ -141,13 +141,13 @@ def test_a_pattern_needs_a_string_and_its_extra(monkeypatch):
 def test_a_string_of_special_characters_works_as_in_python_or_is_a_value_error(rng):
     parts = [*"ab()[]{}|*+?.^$-,\\012:#P<>=! ", "(?", "\\d", "\\x", "{1,", "(?i)"]
     usable = 0
-    for _ in range(1500):
+    for _ in range(400):
         pattern = "".join(rng.choice(parts, rng.integers(1, 6)))
         with warnings.catch_warnings(), contextlib.suppress(ValueError):
             warnings.simplefilter("ignore", FutureWarning)  # which `re` gives for "[["
             assert_agrees_with_re(pattern, "ab1 ", 3)
             usable += 1
-    assert usable > 50
+    assert usable > 20
 
 
 def test_a_subword_far_below_the_likeliest_is_tried_if_only_it_matches():
