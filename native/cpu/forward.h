@@ -1,4 +1,16 @@
 // The forward pass: the likelihood of a transcript, and what the backward pass needs of it.
+//
+// recursion.h has one step of the recursion. This file arranges those steps for the caches. Its
+// terms:
+//
+//   alpha    the forward variables, in vectors of (blank, label) pairs of states
+//   shares   for each state and frame, the fraction of alpha that came from the state before it.
+//            The backward pass reads these instead of computing beta
+//   block    16 frames, which each phase of the pass handles together
+//   strip    a run of vectors that is short enough to stay in the first-level cache
+//   segment  the frames between two checkpoints of alpha
+//   cone     the states from which a path can still reach given states at a later frame
+//   band     the states that are actually computed; band.h drops the ones that are too unlikely
 #pragma once
 
 #include "checkpoints.h"
@@ -9,13 +21,14 @@
 
 namespace ctc_op::cpu::CTC_OP_ISA {
 
-// Up to these sizes, keeping an utterance's shares and its softmax terms beats computing them
-// again.
+// The backward pass needs the shares and the softmax's exponentials again. Up to these sizes it is
+// quicker to store them than to compute them a second time.
 inline constexpr int64_t kept_shares_bytes = 2 << 20, kept_terms_bytes = 4 << 20;
 
-// Frames in a segment: the stretch whose shares are held at once. A small lattice is one segment.
-// A large one keeps a checkpoint of alpha for each. `extent` is that of one of an utterance's
-// `parts`.
+// The length of a segment, in frames. If all of an utterance's shares can be stored, it is one
+// segment. Otherwise the backward pass recomputes the shares of one segment at a time, from a
+// checkpoint. An utterance that halves.h splits has two `parts`, and `extent` is then the size of
+// one.
 template <class Real>
 int64_t segment_frames(Extent extent, int parts = 1) {
   const int64_t bytes_per_frame =
@@ -31,12 +44,16 @@ struct Strip {
   int64_t frames, vectors;
   Alpha<Real>* alpha;
   const Vec<Int<Real>>* repeats;
-  Scaled<Real>* below;   // [frames]: the labels under the strip; afterwards, those at its top
+  // [frames]: at each frame, alpha of the vector of labels just before the strip. Advancing the
+  // strip replaces it with the strip's own last vector, ready for the next strip.
+  Scaled<Real>* below;
   Shares<Real>* shares;  // [frames, pitch], or null
   int64_t pitch;
 };
 
-// Takes a strip through the block's frames i, ..., each vector through all of them in turn.
+// Advances a strip by one or two frames, whose positions in the block are `i`. Each vector goes
+// through those frames before the next vector starts, so that its alpha stays in registers between
+// them.
 template <bool keep_shares, class Real, class Emissions, class Delays, class... Frames>
 CTC_OP_INLINE void advance_frames(Strip<Real> strip, Emissions emissions, Delays delays,
                                   Frames... i) {
@@ -70,17 +87,19 @@ __attribute__((noinline)) void advance_strip(Strip<Real> strip, Emissions emissi
       advance_frames<keep_shares>(strip, emissions, delays, i, i + 1);
   }
   for (; i < strip.frames; ++i) advance_frames<keep_shares>(strip, emissions, delays, i);
-  // A step multiplies a mantissa by 0.4 to 6.6, so a block keeps it within 2^-22 to 2^45.
+  // Normalising once a block is enough. A step multiplies a mantissa by 0.4 to 6.6, so after 16
+  // steps it is between 2^-22 and 2^45, well within the range of a float.
   for (Alpha<Real>* alpha = strip.alpha; alpha < strip.alpha + strip.vectors; ++alpha) {
     *alpha = {normalised(alpha->blank), normalised(alpha->label)};
   }
 }
 
-// What a pass gathers from its frames, apart from alpha.
+// What the forward pass learns about the scores themselves, apart from alpha.
 struct FrameTotals {
-  double offset;  // see SharedFactor
-  double lowest_peak;
-  int64_t repeated_frames;  // counted only where they could matter
+  double
+      offset;  // the log of the factor that all paths share and alpha leaves out; see SharedFactor
+  double lowest_peak;       // the smallest of the frames' largest scores
+  int64_t repeated_frames;  // that equal the frame before; counted only for long input in floats
 
   FrameTotals operator+(const FrameTotals& other) const {
     return {offset + other.offset, std::min(lowest_peak, other.lowest_peak),
@@ -88,8 +107,9 @@ struct FrameTotals {
   }
 };
 
-// The float route does not apply masks. That is harmless only if every row's largest score is so
-// far above mask_level that a masked score is too small to count.
+// Whether masks were treated correctly. A score at or below mask_level must count as -inf, but in
+// floats the kernels save that comparison. The result is the same if each frame's largest score is
+// far above mask_level, because a masked score's probability then underflows to zero by itself.
 template <class Real>
 bool is_clear_of_masks(double lowest_peak) {
   return is_wide<Real> || lowest_peak > mask_level / 2;
@@ -110,11 +130,13 @@ double cost_from(double log_paths, FrameTotals totals, const ctc_op_batch& batch
                       totals.offset);
 }
 
-// Rows is ShortRows or LongRows.
+// `Rows` turns scores into the states' probabilities: ShortRows for small alphabets, and LongRows
+// for large ones.
 template <class Real, class Rows>
 class Forward {
  public:
-  // For all of an utterance, or for one of its `parts`, whose size is then the task's extent.
+  // An utterance that halves.h splits has two `parts`, each with a Forward of its own. The task's
+  // extent is then the size of one part.
   Forward(Arena& arena, const Task& task, int parts = 1)
       : transcript(arena, task.extent.labels),
         segment(segment_frames<Real>(task.extent, parts)),
@@ -128,23 +150,24 @@ class Forward {
     const int64_t most_kept = kept_shares_bytes / parts / int64_t{sizeof(Shares<Real>)};
     summaries =
         arena.take<RowSummary<Real>>(has_backward_pass_ ? task.extent.frames : block_frames);
-    room_for_kept_ = has_backward_pass_ ? std::min(vectors * task.extent.frames, most_kept) : 0;
-    kept_.start = arena.take<Shares<Real>>(has_backward_pass_ ? room_for_kept_ + vectors : 0);
+    kept_capacity_ = has_backward_pass_ ? std::min(vectors * task.extent.frames, most_kept) : 0;
+    kept_.start = arena.take<Shares<Real>>(has_backward_pass_ ? kept_capacity_ + vectors : 0);
     replayed_.start = arena.take<Shares<Real>>(may_replay_ ? vectors * segment : 0);
   }
 
   Alpha<Real>* alpha() const { return band.states(); }
 
-  // Takes alpha through the frames of `scores`. The utterance has frames, and enough of them.
-  // Stops early if the totals already show that Real is too narrow for the result.
+  // Computes alpha over the frames of `scores`. The utterance must have at least one frame, and
+  // enough for its labels. In floats this stops early after too many repeated frames, since the
+  // caller will then start again in doubles.
   FrameTotals run(const Scores<Real>& scores, const Utterance& utterance) {
     transcript.load(utterance, scores.blank, scores.is_reversed);
     rows.start(scores, transcript);
     all_frames_ = utterance.frames;
     band.start(utterance, scores.frames,
-               band_can_pay(scores) ? std::optional(margin()) : std::nullopt);
+               is_band_worthwhile(scores) ? std::optional(margin()) : std::nullopt);
     alpha()[0].blank.exponent[0] = 0;
-    kept_.pitch = std::min(transcript.vectors, room_for_kept_ / scores.frames);
+    kept_.pitch = std::min(transcript.vectors, kept_capacity_ / scores.frames);
     kept_frames_ = 0;
     const bool has_checkpoints = may_replay_ && kept_.pitch < transcript.vectors;
 
@@ -169,8 +192,10 @@ class Forward {
     return totals;
   }
 
-  // Whether the paths that the last run dropped are a negligible part of the likelihood. If not,
-  // run again. `rest` bounds the level of whatever follows this pass.
+  // Whether the paths that the band dropped in the last run are a negligible part of the
+  // likelihood. If not, the caller must call `run` again, which then keeps a wider band. When this
+  // pass covers half of an utterance, `rest` is an upper bound on the log-probability that the
+  // other half gives a path.
   bool band_holds(double log_likelihood, double rest = 0) {
     return band.holds(log_likelihood - 1e-9 * std::abs(log_likelihood) - rest - margin());
   }
@@ -195,7 +220,8 @@ class Forward {
     return {first, std::min(first + segment, scores.frames)};
   }
 
-  // The shares of a segment, as far as `cone` needs them. Replaying them overwrites alpha.
+  // The shares of a segment's `frames`, at least for the states in `cone`. If they were not stored,
+  // they are recomputed from the segment's checkpoint, which overwrites alpha.
   SegmentShares<Real> shares_of(const Scores<Real>& scores, Range frames, Cone<Real> cone) {
     if (frames.last <= kept_frames_) return kept_;
     if (replayed_.first_frame == frames.first) return replayed_;
@@ -215,27 +241,33 @@ class Forward {
   Real ends_on_label = 0;  // the probability that the path ends on the last label, not the blank
 
  private:
-  // How many nats below the likelihood the dropped paths must be. The 4 covers the rounding of
-  // the frames' totals, and the few ways in which two halves can meet.
+  // How far the log-probability of the dropped paths must be below the log-likelihood, for them to
+  // be negligible. The extra 4 nats allow for rounding in the softmax denominators, and for the few
+  // pairs of states through which a path can pass from one half of an utterance to the other.
   static double margin() { return 4 - std::log(double{negligible<Real>}); }
 
-  bool band_can_pay(const Scores<Real>& scores) const {
-    // With a delay penalty, the loss so far says little about the result. Log-probabilities must
-    // be summed for `headroom`, which costs more than the lattice if their rows are long.
+  // Whether dropping states is likely to save time. The band guesses the final loss from the loss
+  // so far, which a delay penalty makes unreliable. And for log-probabilities `headroom` must sum
+  // every frame, which takes longer than the whole lattice if there are many more classes than
+  // labels.
+  bool is_band_worthwhile(const Scores<Real>& scores) const {
     return task_.batch->delay_penalty == 0 &&
            (scores.are_logits || scores.classes <= 2 * transcript.length);
   }
 
-  // How far all dropped paths together can end above the highest state that was dropped. Each
-  // block drops at most all the states, and normalised frames raise no sum of paths.
+  // An upper bound, in nats, on how much likelier all the dropped paths together can end up than
+  // the likeliest state that was dropped. It counts every state as dropped in every block. Later
+  // frames cannot make a sum of paths likelier, unless they are log-probabilities that sum to more
+  // than 1.
   double headroom(const Scores<Real>& scores) const {
     const int64_t drops = (scores.frames / block_frames) * transcript.vectors * 2 * lanes<Real>;
     const double gain = scores.are_logits ? 0 : greatest_gain(scores, *task_.poller);
     return std::log(static_cast<double>(drops)) + gain * (1 + 1e-6);
   }
 
-  // The frames of a block that repeat the frame before, bit for bit; see most_repeated_frames. A
-  // row of equal logits does not count, since its emissions are exact.
+  // Counts the frames of a block that equal the frame before, bit for bit. Their rounding errors
+  // add up instead of cancelling; see most_repeated_frames. A frame whose logits are all equal is
+  // not counted, because its probabilities relative to the peak are exactly 1.
   static int64_t count_repeated(const Scores<Real>& scores, Range block,
                                 const RowSummary<Real>* rows) {
     int64_t count = 0;
@@ -257,8 +289,10 @@ class Forward {
     const double penalty = task_.batch->delay_penalty;
     const int64_t pitch = keep ? keep->pitch : 0;
     const auto advance_with = [&](auto delays) {
-      // The labels under the visited vectors are either dropped or on the edge of the cone. In the
-      // second case they matter only at the first frame, so their stale values do no harm later.
+      // The first visited vector reads the labels just before it, which this block does not update.
+      // If the band dropped them they are zero. Otherwise they are about to leave the cone: their
+      // values are right for the block's first frame, and after it they feed only states that
+      // cannot finish.
       Scaled<Real> below[block_frames];
       std::fill_n(below, block.size(), alpha()[visited.first - 1].label);
       for (int64_t v = visited.first; v < visited.last; v += strip_vectors<Real>) {
@@ -282,11 +316,11 @@ class Forward {
   const bool has_backward_pass_, may_replay_;
   Checkpoints<Real, Alpha<Real>> checkpoints_;
   int64_t all_frames_ = 0;  // of the utterance
-  // The shares of the first kept_frames_ frames: all of a small lattice, and of a larger one as
-  // long as its band is narrow enough to fit.
+  // The stored shares, for the first kept_frames_ frames. That is every frame of a small lattice.
+  // For a large one, storing stops at the first block whose band is too wide for the buffer.
   SegmentShares<Real> kept_{};
-  int64_t room_for_kept_, kept_frames_ = 0;
-  SegmentShares<Real> replayed_{nullptr, -1, 0};  // those of one later segment
+  int64_t kept_capacity_, kept_frames_ = 0;
+  SegmentShares<Real> replayed_{nullptr, -1, 0};  // the segment that was recomputed last
 };
 
 }  // namespace ctc_op::cpu::CTC_OP_ISA
