@@ -2,8 +2,6 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The further environments, for other versions of Python and of the frameworks.
 ENVS ?= build
-# The commit, or the folder of a built checkout, that `make bench` compares with.
-BASELINE ?= 892438c
 
 # A Python of this version, under pyenv or else on the PATH.
 find_python = $(lastword python$(1) $(wildcard $(HOME)/.pyenv/versions/$(1).*/bin/python$(1)))
@@ -13,7 +11,7 @@ FLOORS = $(ENVS)/floors/bin/python
 # CXXFLAGS is for our code, and may hold -Werror. Other packages must be built without it.
 PIP = CXXFLAGS= $(BIN)/python -m pip install --quiet
 
-.PHONY: help build demo test test-all test-floors bench wheels test-wheels lint clean
+.PHONY: help build demo test test-all test-floors bench docs wheels test-wheels lint clean
 .PRECIOUS: .venv/.group-%
 
 help:  ## List the targets
@@ -45,17 +43,22 @@ bench: build .venv/.group-bench  ## Measure every figure of docs/performance.md
 	$(BIN)/python -m benchmarks.training $(ARGS)
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.overhead $(ARGS)
-	$(BIN)/python -m benchmarks.baseline $(BASELINE) $(ARGS)
 	$(BIN)/python -m benchmarks.variations $(ARGS)
 	$(BIN)/python -m benchmarks.alignment $(ARGS)
 	$(BIN)/python -m benchmarks.text_alignment $(ARGS)
-	$(BIN)/python -m benchmarks.long_alignment $(BASELINE) $(ARGS)
+	$(BIN)/python -m benchmarks.long_alignment $(ARGS)
 	$(BIN)/python -m benchmarks.recordings
 	$(BIN)/python -m benchmarks.scaling $(ARGS)
 	$(BIN)/python -m benchmarks.linear $(ARGS)
+	$(BIN)/python -m benchmarks.label_graphs $(ARGS)
+	$(BIN)/python -m benchmarks.gap_weight
+	$(BIN)/python -m benchmarks.scoring $(ARGS)
 	$(MAKE) .venv/.group-decoders
 	$(BIN)/python -m benchmarks.decoding $(ARGS)
 	$(BIN)/python -m benchmarks.second_derivative $(ARGS)
+
+docs: .venv/.group-docs  ## Build the manual and the API reference into build/site, strictly
+	$(BIN)/mkdocs build --strict --quiet
 
 wheels: .venv/.group-wheels  ## Build the wheels for Linux, Windows and macOS into dist/
 	$(BIN)/python -m tools.wheels
@@ -85,9 +88,12 @@ include gpu.mk
 
 # pyctcdecode would downgrade NumPy, so it is installed without its requirements.
 PYCTCDECODE = pyctcdecode==0.5.0 pygtrie
+# The benchmark needs one file of ESPnet's, which runs on any Python and needs only PyTorch.
+ESPNET = --ignore-requires-python espnet==202611
 
 # One of pyproject.toml's dependency groups.
 .venv/.group-%: .venv/.installed
 	$(PIP) --group $*
 	$(if $(filter frameworks bench,$*),$(PIP) --no-deps $(PYCTCDECODE))
+	$(if $(filter bench,$*),$(PIP) --no-deps $(ESPNET))
 	@touch $@

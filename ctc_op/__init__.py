@@ -1,4 +1,9 @@
-"""A fast and exact CTC loss, as a graph op and as NumPy functions."""
+"""Train, align and decode speech and handwriting models with CTC.
+
+This module has the loss for NumPy and for the dataflow graph, label graphs, forced alignment, the
+alignment of typed text, and beam search. The drop-in losses are in `ctc_op.torch`, `ctc_op.jax` and
+`ctc_op.paddle`, and `ctc_op.speech` goes from a recording to words with times.
+"""
 
 from ctc_op._core.diagnostics import InfeasibleWarning
 from ctc_op._core.library import include_dir, library_path
@@ -24,7 +29,7 @@ from ctc_op import reference, warpctc  # isort: skip
 from ctc_op.transformers import ctc_cpu as _ctc_cpu  # noqa: F401  (registers the kernel)
 from ctc_op.transformers import ctc_gpu as _ctc_gpu  # noqa: F401
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CTC",

@@ -18,6 +18,7 @@ from ctc_op._core.inputs import Batch, Names, make_batch
 from ctc_op._core.library import lib
 from ctc_op._core.options import NONE, Options, make_options
 from ctc_op._core.views import View, address_of, view_of
+from ctc_op._stored import opened, stored
 
 try:
     from paddle.jit.sot.utils import no_eval_frame  # type: ignore[attr-defined]
@@ -84,8 +85,6 @@ def ctc_loss(
 class CTCLoss(paddle.nn.CTCLoss):
     """`ctc_loss` as a layer, made and called as `paddle.nn.CTCLoss` is."""
 
-    delay_penalty = 0.0  # for layers that were pickled before there was one
-
     def __init__(
         self,
         blank: int = 0,
@@ -97,6 +96,14 @@ class CTCLoss(paddle.nn.CTCLoss):
         super().__init__(blank, reduction)  # type: ignore[arg-type]
         self.zero_infinity = zero_infinity
         self.delay_penalty = delay_penalty
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stored(**super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(
+            {"delay_penalty": 0.0} | opened(state, "CTCLoss")
+        )  # Format 1 had none.
 
     def forward(
         self,

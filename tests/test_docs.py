@@ -7,7 +7,8 @@ import pytest
 from tests.programs import ROOT, require, run_python
 
 FRAMEWORKS = {"jax", "paddle", "torch"}
-PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+PAGES = {path.name: path for path in ROOT.glob("*.md")}
+PAGES |= {path.relative_to(ROOT / "docs").as_posix(): path for path in ROOT.glob("docs/**/*.md")}
 
 
 def blocks(page, language):
@@ -50,6 +51,6 @@ def anchors(path):
 def test_links_lead_to_files_and_headings(page):
     text = PAGES[page].read_text(encoding="utf-8")
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
-        target = PAGES[page].parent / (name or page)
+        target = PAGES[page].parent / name if name else PAGES[page]
         assert target.exists(), name
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"

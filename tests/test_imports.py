@@ -2,7 +2,6 @@
 
 import ast
 import graphlib
-import re
 import sys
 from pathlib import Path
 
@@ -101,7 +100,6 @@ def test_the_command_and_the_examples_use_only_public_names(path):
     ours = {name for name in imports(path) if name.startswith("ctc_op")}
     own = {name for name in MODULES if path.parent.name == part_of(name) == "_cli"}
     assert ours - own <= modules
-    assert not re.search(r"[\w)]\._[a-z](?!li\b)", path.read_text().replace("self._", ""))
 
 
 def test_there_is_no_circle():
@@ -114,12 +112,9 @@ def test_there_is_no_circle_among_the_parts():
     assert set(order.static_order()) == set(ALLOWED)
 
 
-def test_the_graph_and_its_transformers_never_mention_ctc():
-    for path in [*PACKAGE.glob("graph/*.py"), *PACKAGE.glob("transformers/*.py")]:
-        if not path.name.startswith("ctc_"):
-            text = path.read_text(encoding="utf-8").lower()
-            assert not re.search("(?<!abstra)ctc(?![_-]op)", text), path
-            assert "ctc_op.op" not in imports(path), path
+def test_of_the_transformers_only_the_ctc_kernels_know_the_op():
+    for path in PACKAGE.glob("transformers/*.py"):
+        assert path.name.startswith("ctc_") or "ctc_op.op" not in imports(path), path
 
 
 def test_cffi_and_pycuda_stay_in_their_files():

@@ -18,6 +18,7 @@ from ctc_op._core.library import lib
 from ctc_op._core.options import make_options
 from ctc_op._core.probabilities import read_probabilities
 from ctc_op._core.views import view_of
+from ctc_op._stored import opened, stored, stored_tuple
 from ctc_op.label_graph import with_states
 from ctc_op.transcript.words import Word, seconds_per_frame
 from ctc_op.vocabulary.vocabulary import VocabularyLike, pieces_of_labels
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+@stored_tuple
 class Span(NamedTuple):
     """One label, its frames `start` to `end - 1`, and its mean probability over them."""
 
@@ -42,28 +44,24 @@ class Alignment:
         path: the class at each frame; empty if there is no valid path.
         score: the path's log-probability; -inf if there is none, NaN after NaN or +inf scores.
             Through a `LabelGraph`, it includes the log of the chosen alternatives' weights.
+        log_probabilities: that of the path's class at each frame. They sum to `score`, apart from a
+            graph's weights. A frame in a graph's gap has the blank as its class, and the gap's
+            score.
     """
+
+    __module__ = "ctc_op"
 
     def __init__(self, path: Array, score: float, log_probabilities: Array, blank: int) -> None:
         self.path = path
         self.score = score
-        self._log_probabilities = log_probabilities
+        self.log_probabilities = log_probabilities
         self._blank = blank
-
-    @property
-    def log_probabilities(self) -> Array:
-        """The log-probability of the path's class at each frame.
-
-        They sum to `score`, apart from a graph's weights. A frame in a graph's gap has the blank as
-        its class, and the gap's score here.
-        """
-        return self._log_probabilities  # Pickles of the first release hold it under this name.
 
     @cached_property
     def spans(self) -> list[Span]:
         """A span for each label, in order."""
         starts, ends = label_runs(self.path, self._blank)
-        on_labels = np.exp(np.where(self.path == self._blank, -np.inf, self._log_probabilities))
+        on_labels = np.exp(np.where(self.path == self._blank, -np.inf, self.log_probabilities))
         confidences = np.add.reduceat(on_labels, starts) / (ends - starts)
         columns = self.path[starts], starts, ends, confidences
         return list(map(Span, *(column.tolist() for column in columns)))
@@ -87,8 +85,15 @@ class Alignment:
         words = pieces_of_labels(vocabulary, labels, self._blank, separator).words(labels)
         return [_word(text, [self.spans[i] for i in pieces], seconds) for text, pieces in words]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Alignment, (self.path, self.score, self._log_probabilities, self._blank)
+    def __getstate__(self) -> dict[str, Any]:
+        arrays = {"path": self.path, "log_probabilities": self.log_probabilities}
+        return stored(**arrays, score=self.score, blank=self._blank)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Format 1 stored the attributes, some with a leading underscore, and perhaps the spans.
+        data = {name.lstrip("_"): value for name, value in opened(state, "Alignment").items()}
+        data.pop("spans", None)
+        Alignment.__init__(self, **data)
 
     def __repr__(self) -> str:
         return (

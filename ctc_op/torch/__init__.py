@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ctc_op._core.options import make_options
+from ctc_op._stored import opened, stored
 from ctc_op.label_graph import holds_graphs
 from ctc_op.torch import _eager, _graphs, _scripted, _traced
 from ctc_op.torch._alignment import forced_align
@@ -86,12 +87,18 @@ def ctc_loss(
 vars(ctc_loss)["__prepare_scriptable__"] = lambda: _scripted.ctc_loss
 
 
-class CTCLoss(torch.nn.CTCLoss):
-    """`ctc_loss` as a module, made and called as `torch.nn.CTCLoss` is."""
+class _StoredModule(torch.nn.Module):
+    """A module whose pickle has a format version."""
 
-    # For modules that were pickled before these options existed.
-    delay_penalty = 0.0
-    unnormalized = False
+    def __getstate__(self) -> dict[str, Any]:
+        return stored(**super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(opened(state, type(self).__name__))
+
+
+class CTCLoss(_StoredModule, torch.nn.CTCLoss):
+    """`ctc_loss` as a module, made and called as `torch.nn.CTCLoss` is."""
 
     def __init__(
         self,
@@ -112,6 +119,10 @@ class CTCLoss(torch.nn.CTCLoss):
         is_number = isinstance(delay_penalty, numbers.Real)
         self.delay_penalty = float(delay_penalty) if is_number else delay_penalty
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Format 1 had no delay penalty, and formats 1 to 3 had no `unnormalized`.
+        super().__setstate__({"delay_penalty": 0.0, "unnormalized": False} | state)
+
     def forward(
         self, log_probs: Tensor, targets: Any, input_lengths: Any, target_lengths: Any = None
     ) -> Tensor:
@@ -130,7 +141,7 @@ class CTCLoss(torch.nn.CTCLoss):
         )
 
 
-class WarpCTCLoss(torch.nn.Module):
+class WarpCTCLoss(_StoredModule):
     """The summed loss of [T, N, C] logits, with shape [1], as `warpctc_pytorch.CTCLoss` gives it.
 
     An utterance with no valid path costs 0.

@@ -6,9 +6,12 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from ctc_op._stored import stored_tuple
+
 Stretches = Sequence[tuple[float, float]]  # each with its start and end
 
 
+@stored_tuple
 class Word(NamedTuple):
     """A word, when it starts and ends, and its labels' mean probability over their frames."""
 
@@ -18,6 +21,7 @@ class Word(NamedTuple):
     confidence: float
 
 
+@stored_tuple
 class TextWord(NamedTuple):
     """A word as typed, where it is in the text, and when it is said.
 
@@ -32,6 +36,7 @@ class TextWord(NamedTuple):
     confidence: float
 
 
+@stored_tuple
 class TextLine(NamedTuple):
     """A line as typed, from the start of its first spoken word to the end of its last.
 
@@ -44,9 +49,6 @@ class TextLine(NamedTuple):
     end: float | None
     confidence: float
 
-
-# Pickles then name the public path, which never moves, and hold the documented fields.
-Word.__module__ = TextWord.__module__ = TextLine.__module__ = "ctc_op"
 
 _Timed = TypeVar("_Timed", TextWord, TextLine)
 

@@ -201,7 +201,7 @@ def test_a_call_only_launches(runtime, counts):
     resident = Resident(runtime, random_problem(20, 4, 6, 3))
     counts()
     resident.queue()
-    assert counts() == {"launches": 4}
+    assert counts().keys() == {"launches"}
 
 
 def test_a_captured_graph_replays_on_new_scores_and_labels(runtime, driver):

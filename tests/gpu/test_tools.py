@@ -1,6 +1,5 @@
-"""What will run on a real GPU, tried without one: tools/check-gpu and the benchmark."""
+"""tools/check-gpu, tried without a GPU."""
 
-import itertools
 import re
 import runpy
 import sys
@@ -9,8 +8,6 @@ from unittest import mock
 
 import pytest
 
-from benchmarks import common
-from benchmarks import gpu as benchmark
 from tests.programs import ROOT
 
 pytestmark = [pytest.mark.source, pytest.mark.skipif(sys.platform != "linux", reason="for Linux")]
@@ -61,54 +58,3 @@ def test_a_step_that_hangs_keeps_its_failures_and_says_where_it_was(check_gpu, t
         verdict, output = check_gpu.run(check_gpu.Step(60, [*command, str(tmp_path)]), 60)
     assert verdict == "FAILED: out of time"
     assert re.search(r"(?s)assert \(2 \+ 2\) == 5.*line 4 in test_second", output)
-
-
-@pytest.fixture
-def dry_run(monkeypatch, capsys):
-    monkeypatch.setattr(
-        benchmark, "SHAPES", dict.fromkeys(["ocr", "mandarin"], common.Shape(9, 2, 5, 3))
-    )
-    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["gpu", "--device=cpu", "--rounds=2", *arguments])
-        return benchmark.main(), capsys.readouterr().out
-
-    return run
-
-
-def test_the_benchmark_reports_a_wrong_answer_and_goes_on(dry_run, monkeypatch):
-    pytest.importorskip("torch")
-    from ctc_op.torch import ctc_loss
-
-    def wrong_in_bfloat16(scores, *rest, **options):
-        return ctc_loss(scores, *rest, **options) * (1.01 if scores.itemsize == 2 else 1)
-
-    monkeypatch.setattr("ctc_op.torch.ctc_loss", wrong_in_bfloat16)
-    status, printed = dry_run("torch")
-    assert status == 1
-    assert re.findall("FAILED (.*), ctc-op: loss off by 1.0e-02", printed) == [
-        "ocr, bfloat16",
-        "mandarin, bfloat16",
-    ]
-    assert len(re.findall(r"(?m)^\| (ocr|mandarin) .* \d+\.\d\d +\|$", printed)) == 16
-    assert len(re.findall(r"(?m)^Target: .*, (met|MISSED)$", printed)) == 4
-    assert printed.count("FAILED") == 2
-
-
-def test_the_benchmark_takes_every_wall_time_before_it_profiles(dry_run, monkeypatch):
-    pytest.importorskip("torch")
-    clocks = []
-    monkeypatch.setattr(common, "_turn", lambda _: clocks.append("wall") or [1.0])
-    monkeypatch.setattr(benchmark.Torch, "kernel_times", lambda *_: clocks.append("device") or {})
-    status, printed = dry_run("torch")
-    assert [clock for clock, _ in itertools.groupby(clocks)] == ["wall", "device"]
-    assert (status, printed.count("ctc-op has no time")) == (1, 8)  # the profiler saw nothing
-
-
-def test_the_benchmark_times_jax_against_optax(dry_run, monkeypatch):
-    pytest.importorskip("optax")
-    monkeypatch.setattr(benchmark, "CASES", {"both": benchmark.Case(True, "bfloat16", True)})
-    status, printed = dry_run("jax", "--shapes", "ocr")
-    assert status == 0
-    assert re.search(r"(?m)^\| ocr +\| both +(\| [\d.]+ +){3}\|$", printed)

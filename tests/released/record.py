@@ -17,9 +17,11 @@ from unittest import mock
 
 import numpy as np
 
-MODULES = ["", ".alignment", ".functional", ".graph", ".jax", ".op", ".paddle", ".plot"]
-MODULES += [".reference", ".torch", ".transformers", ".warpctc", ".decoding", ".pyctcdecode"]
-MODULES += [".speech", ".installation"]
+# The modules that the manual shows. Whatever else can be imported may move.
+MODULES = ["ctc_op"] + [
+    f"ctc_op.{name}"
+    for name in ["graph", "installation", "jax", "paddle", "plot", "pyctcdecode", "reference", "speech", "torch", "transformers", "warpctc"]
+]
 
 TOKENS = ["<pad>", *"|ACEHTU"]
 THE_CUT = 12.0 * np.eye(8)[[0, 6, 5, 4, 1, 3, 7, 7, 6, 0]]
@@ -52,7 +54,7 @@ def describe(value):
 
 
 def signatures():
-    modules = [importlib.import_module(f"ctc_op{name}") for name in MODULES]
+    modules = [importlib.import_module(name) for name in MODULES]
     return {
         f"{module.__name__}:{name}": describe(getattr(module, name))
         for module in modules

@@ -12,7 +12,7 @@ import pytest
 import ctc_op
 from ctc_op.pyctcdecode import BeamSearchDecoderCTC
 from tests.programs import require, run
-from tests.released.record import THE_CUT, TOKENS, describe
+from tests.released.record import MODULES, THE_CUT, TOKENS, describe
 
 HERE = Path(__file__).parent
 RELEASES = ["8fcb612", "892438c", "9d810ec"]
@@ -58,7 +58,12 @@ def assert_takes_the_same_calls(released, today, what):
 
 @pytest.mark.parametrize(
     ("release", "module"),
-    sorted({(r, name.partition(":")[0]) for r in RELEASES for name in SIGNATURES[r]}),
+    [
+        (r, m)
+        for r in RELEASES
+        for m in MODULES
+        if any(n.startswith(f"{m}:") for n in SIGNATURES[r])
+    ],
 )
 def test_released_names_take_the_same_calls(release, module):
     if needed := NEEDS.get(module.removeprefix("ctc_op.")):

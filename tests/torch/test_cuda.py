@@ -1,7 +1,5 @@
 """ctc_op.torch off the CPU, with the CPU answering for the kernels."""
 
-import re
-import sys
 from dataclasses import replace
 from unittest import mock
 
@@ -18,7 +16,6 @@ from tests.drop_ins import (
     through_torch,
     torch_arguments,
 )
-from tests.programs import run
 
 torch = pytest.importorskip("torch")
 
@@ -205,9 +202,3 @@ def test_another_device_goes_through_the_cpu():
         for x in (loss, ctc_loss(logits.log_softmax(2), *rest))
     ]
     torch.testing.assert_close(*results)
-
-
-@pytest.mark.source
-def test_the_overhead_benchmarks_stubs_still_fit_the_route():
-    table = run(sys.executable, "-m", "benchmarks.overhead", "--rounds=2")
-    assert re.findall(r"labels on the (\w+) *\| \d", table) == ["device", "CPU"]

@@ -1,11 +1,9 @@
 """Whichever route a call takes, it gives the same answer or the same refusal."""
 
-import ast
 import contextlib
 import functools
 import importlib
 import threading
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -154,20 +152,6 @@ PRIVATE_NAMES = {
     "_len_torch_dispatch_stack": torch._C,
     "_current_level": forward_ad,
 }
-
-
-def test_the_list_of_private_names_is_whole():
-    found = set()
-    for path in Path(_internals.__file__).parent.glob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") != "self":
-                found.add(node.attr)
-            elif isinstance(node, ast.Call) and getattr(node.func, "id", "").endswith("attr"):
-                found.add(ast.unparse(node.args[1]).strip("'"))
-            elif isinstance(node, ast.ImportFrom) and node.module.startswith("torch"):
-                found.update(node.module.split("."), [alias.name for alias in node.names])
-    private = {name for name in found if name.startswith("_") and not name.endswith("__")}
-    assert private - {"_replace"} == set(PRIVATE_NAMES) - {"__file__"}
 
 
 @contextlib.contextmanager

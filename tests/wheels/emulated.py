@@ -23,16 +23,7 @@ WINE_SETTINGS = {
     "WINEDLLOVERRIDES": "ucrtbase=n,b",
     "LC_ALL": "C.UTF-8",  # in which Wine reads the names of files
 }
-FOR_TESTS = [
-    "cffi",
-    "colorama",  # pytest needs it on Windows, but pip goes by the system that pip itself runs on
-    "hypothesis",
-    "interegular",
-    "ml_dtypes",
-    "praatio",
-    "pytest",
-    "webvtt-py",
-]
+FOR_TESTS = f"--group={ROOT / 'pyproject.toml'}:portable-test"
 
 
 def need(program, advice):
@@ -55,7 +46,7 @@ class Python(NamedTuple):
         """A folder with this NumPy and all that the tests import."""
         folder = KEPT / f"{self.pip_platforms[0]}-numpy-{numpy}"
         if not folder.exists():
-            self.install(folder.with_name("new"), f"numpy=={numpy}.*", *FOR_TESTS)
+            self.install(folder.with_name("new"), f"numpy=={numpy}.*", FOR_TESTS)
             self.install(folder.with_name("new"), "--only-binary=:none:", "--no-deps", "srt")
             folder.with_name("new").rename(folder)
         return folder
