@@ -49,6 +49,7 @@ nav:
       - alignment.md
       - text-alignment.md
       - subtitles.md
+      - recordings.md
   - The graph op:
       - graph.md
       - kernels.md

@@ -67,7 +67,7 @@ def speech_errors(clips: list[Clip], loss: str, gap_weight: float, seed: int) ->
     for _ in range(SPEECH_STEPS):
         optimiser.zero_grad()
         logits = layer(features[:, training])
-        ctc_op.torch.ctc_loss(logits, targets, lengths[training], from_logits=True).backward()
+        ctc_op.torch.ctc_loss(logits, targets, lengths[training], None, from_logits=True).backward()
         optimiser.step()
     read = ctc_op.greedy_decode(layer(features[:, held_out]), lengths[held_out])
     truths = [clip.labels for clip in clips[held_out]]

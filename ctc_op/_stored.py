@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-_Tuple = TypeVar("_Tuple")
+_Class = TypeVar("_Class", bound=type)
 
 # Raise this in the first release that changes what any class stores. Formats 1 to 3 had no number.
 FORMAT = 4
@@ -32,10 +32,10 @@ def opened(state: dict[str, Any], name: str) -> dict[str, Any]:
     return data
 
 
-def stored_tuple(kind: type[_Tuple]) -> type[_Tuple]:
+def stored_tuple(kind: _Class) -> _Class:
     """Makes a named tuple that `ctc_op` exports a stored class. Its data are its fields."""
 
-    def check_format(_: _Tuple, state: dict[str, Any]) -> None:
+    def check_format(_: Any, state: dict[str, Any]) -> None:
         opened(state, kind.__name__)
 
     kind.__module__ = "ctc_op"

@@ -85,6 +85,8 @@ def ctc_loss(
 class CTCLoss(paddle.nn.CTCLoss):
     """`ctc_loss` as a layer, made and called as `paddle.nn.CTCLoss` is."""
 
+    delay_penalty = 0.0  # for layers that were stored in format 1, which had none
+
     def __init__(
         self,
         blank: int = 0,
@@ -101,9 +103,7 @@ class CTCLoss(paddle.nn.CTCLoss):
         return stored(**super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(
-            {"delay_penalty": 0.0} | opened(state, "CTCLoss")
-        )  # Format 1 had none.
+        super().__setstate__(opened(state, "CTCLoss"))
 
     def forward(
         self,

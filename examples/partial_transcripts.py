@@ -48,7 +48,7 @@ def error_rate(loss: str, gap_weight: float, steps: int, seed: int) -> float:
         targets = [target_of(text, loss, gap_weight) for text in strips.texts]
         logits = model(torch.tensor(strips.windows))
         optimiser.zero_grad()
-        ctc_loss(logits, targets, strips.widths, blank=BLANK, from_logits=True).backward()
+        ctc_loss(logits, targets, strips.widths, None, blank=BLANK, from_logits=True).backward()
         optimiser.step()
         schedule.step()
 

@@ -44,9 +44,6 @@ class Alignment:
         path: the class at each frame; empty if there is no valid path.
         score: the path's log-probability; -inf if there is none, NaN after NaN or +inf scores.
             Through a `LabelGraph`, it includes the log of the chosen alternatives' weights.
-        log_probabilities: that of the path's class at each frame. They sum to `score`, apart from a
-            graph's weights. A frame in a graph's gap has the blank as its class, and the gap's
-            score.
     """
 
     __module__ = "ctc_op"
@@ -54,8 +51,17 @@ class Alignment:
     def __init__(self, path: Array, score: float, log_probabilities: Array, blank: int) -> None:
         self.path = path
         self.score = score
-        self.log_probabilities = log_probabilities
+        self._log_probabilities = log_probabilities
         self._blank = blank
+
+    @property
+    def log_probabilities(self) -> Array:
+        """The log-probability of the path's class at each frame.
+
+        They sum to `score`, apart from a graph's weights. A frame in a graph's gap has the blank as
+        its class, and the gap's score here.
+        """
+        return self._log_probabilities
 
     @cached_property
     def spans(self) -> list[Span]:

@@ -47,7 +47,8 @@ def align_text(
         logits: [T, A]. This and `from_logits` are as in `forced_align`.
         text: as typed, with its case, punctuation, accents and digits.
         vocabulary: a `Vocabulary`, or the tokens to make one of.
-        blank, separator: as for `Vocabulary`. Where the tokens leave them in doubt, the logits
+        blank: as for `Vocabulary`.
+        separator: as for `Vocabulary`. Where the tokens leave them in doubt, the logits
             decide.
         frame_seconds: how long a frame lasts; 0.02 for wav2vec2. By default times are frames.
         encode: a function from a word to its classes, to spell with in place of our own speller. It

@@ -52,7 +52,8 @@ class BeamDecoder:
     Args:
         vocabulary: a `Vocabulary`, or the tokens to make one of.
         language_model: a `LanguageModel`, the path of one, or None.
-        blank, separator: as for `Vocabulary`. Where the tokens leave them in doubt, the scores
+        blank: as for `Vocabulary`.
+        separator: as for `Vocabulary`. Where the tokens leave them in doubt, the scores
             decide.
         lm_unit: "word", or "token" for a model of tokens or letters. By default it is worked out.
         lm_weight: pyctcdecode's `alpha`. `tuned` finds the best for your data.
@@ -210,7 +211,8 @@ class BeamDecoder:
             logits: the [T, A] scores of each utterance.
             texts: what is said in each, as typed. Letter case and punctuation do not count. In a
                 script without spaces, each character counts as a word.
-            from_logits, threads: as for `decode`.
+            from_logits: as for `decode`.
+            threads: as for `decode`.
             progress: whether to show on stderr how far it has got.
         """
         utterances, references = tuning.development_set(logits, texts)

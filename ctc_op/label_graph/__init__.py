@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+from itertools import starmap
+from typing import Any
 
+import numpy as np
+
+from ctc_op._core.arrays import Array
 from ctc_op._core.graphs import StateGraph
 from ctc_op._stored import opened, stored
 from ctc_op.label_graph import reading, states
@@ -103,9 +107,13 @@ class LabelGraph:
         weight = f", gap_weight={self._gap_weight}" if ... in self._slots else ""
         return f"LabelGraph.from_slots({_listed(self._slots, _shown_slot)}{weight})"
 
-    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         """Every call that takes only plain labels reads them through NumPy, and so ends here."""
-        raise TypeError(_REFUSAL)
+        if dtype is None or np.dtype(dtype).kind != "O":
+            raise TypeError(_REFUSAL)
+        array = np.empty((), object)
+        array[()] = self
+        return array
 
 
 def _listed(items: Sequence[Any], show: Any) -> str:
@@ -129,6 +137,8 @@ def holds_graphs(labels: Any) -> bool:
     if isinstance(labels, (list, tuple)):
         # A list that starts with a number is concatenated labels, which may be very many.
         return bool(labels) and type(labels[0]) is not int and any(map(_is_graph, labels))
+    if isinstance(labels, np.ndarray) and labels.ndim == 1 and len(labels):
+        return _is_graph(labels[0])
     return _is_graph(labels)
 
 
@@ -148,8 +158,12 @@ def with_states(labels: Any) -> Any:
     """
     if not holds_graphs(labels):
         return labels
-    return tuple(map(_states_of, [labels] if _is_graph(labels) else labels))
+    return tuple(starmap(_states_of, enumerate([labels] if _is_graph(labels) else labels)))
 
 
-def _states_of(labels: Any) -> StateGraph:
-    return (labels if _is_graph(labels) else LabelGraph.from_slots(labels))._states
+def _states_of(n: int, labels: Any) -> StateGraph:
+    try:
+        return (labels if _is_graph(labels) else LabelGraph.from_slots(labels))._states
+    except (TypeError, ValueError) as error:
+        message = f"utterance {n} has neither a LabelGraph nor a sequence of labels: {error}"
+        raise type(error)(message) from None

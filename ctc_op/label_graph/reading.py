@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping, Set, Sized
 from types import EllipsisType
 from typing import Any, NamedTuple
 
@@ -65,6 +65,9 @@ def read_gaps(gaps: Mapping[int, float] | None, arcs: Iterable[Arc]) -> dict[int
 def read_slots(slots: Iterable[Any]) -> tuple[Slot, ...]:
     if isinstance(slots, str):
         raise TypeError("slots must hold labels, not be a string: encode the text first")
+    if isinstance(slots, (Mapping, Set)):
+        kind = type(slots).__name__
+        raise TypeError(f"slots must be in order, not in a {kind}. For one slot, pass [slot]")
     if isinstance(slots, Sized):
         _check_count(len(slots), f"slot {MOST_LABELS}")
     read, labels = [], 0
@@ -79,7 +82,7 @@ def read_slots(slots: Iterable[Any]) -> tuple[Slot, ...]:
 def _read_slot(given: Any, place: str) -> Slot:
     if given is ...:
         return ...
-    if type(given) is int or not (isinstance(given, Mapping) or _is_sequence(given)):
+    if type(given) is int or not (isinstance(given, (Mapping, Set)) or _is_sequence(given)):
         return (((_as_label(given, place),), 1.0),)
     if not len(given):
         raise ValueError(

@@ -63,13 +63,15 @@ def score_hypotheses(
     if not np.isfinite(log_totals.sum()):
         return np.full(len(own.classes), log_totals.sum(), whole.cost_dtype)
 
-    origins = log_totals[:, None, None] if from_logits else 0.0
+    peaks, log_sums = log_totals.T[..., None, None]
     costs = np.empty(len(own.classes), whole.cost_dtype)
     for group in groups(own, scores.shape):
         classes, labels, counts = own.of(group)
         columns = as_numbers(scores.take(classes, axis=1)).astype(costs.dtype, copy=False)
         np.copyto(columns, -np.inf, where=columns <= MASK_LEVEL)
-        columns -= origins
+        if from_logits:
+            columns -= peaks.astype(costs.dtype)
+            columns -= log_sums
         batch = make_batch(view_of(columns), labels, None, counts, COLUMN_OPTIONS)
         Loss(batch, resources, costs=address_of(costs[group])).compute()
     return 0 - costs

@@ -12,8 +12,7 @@ State = Any  # an array of doubles, which the native library fills
 
 _DOUBLES = ffi.typeof("double[]")
 _allocate = ffi.new_allocator(should_clear_after_alloc=False)
-# A search that asks about one prefix at a time still needs the states of its whole beam.
-_SMALLEST_GENERATION = 32
+_SMALLEST_GENERATION, _LARGEST_GENERATION = 32, 256
 
 
 class Plan(NamedTuple):
@@ -28,8 +27,10 @@ class Plan(NamedTuple):
 class PrefixStates:
     """A cache in two generations. When the newer one is full, the older one is dropped.
 
-    A generation is full once it has as many states as the largest call had prefixes, so a step's
-    states are always there for the next step.
+    A step's states must all be there for the next step, even if the search asks about one prefix at
+    a time. So a generation normally ends only when a step does, which shows as a prefix that is
+    longer than any in it. Prefixes may come in any order, so a generation also ends when it is very
+    large.
     """
 
     def __init__(self, frames: int) -> None:
@@ -37,7 +38,8 @@ class PrefixStates:
         self.empty = _allocate(_DOUBLES, self._size)
         self._newer: dict[Prefix, State] = {}
         self._older: dict[Prefix, State] = {}
-        self._generation = _SMALLEST_GENERATION
+        self._longest = 0  # of the newer generation's prefixes
+        self._largest_call = 0
 
     def plan(self, prefixes: Sequence[Prefix]) -> Plan:
         """This changes nothing, so a call that then fails leaves no unfilled state behind."""
@@ -56,9 +58,12 @@ class PrefixStates:
 
     def keep(self, prefixes: Sequence[Prefix], plan: Plan) -> None:
         """Keep the states of a plan that has been carried out."""
-        self._generation = max(self._generation, len(prefixes))
-        if len(self._newer) >= self._generation:
-            self._older, self._newer = self._newer, {}
+        longest = max(map(len, prefixes), default=0)
+        self._largest_call = max(self._largest_call, len(prefixes))
+        limit = _SMALLEST_GENERATION if longest > self._longest else _LARGEST_GENERATION
+        if len(self._newer) >= max(limit, self._largest_call):
+            self._older, self._newer, self._longest = self._newer, {}, 0
+        self._longest = max(self._longest, longest)
         self._newer.update(zip(prefixes, plan.states, strict=True))
 
     def _find(self, prefix: Prefix) -> State | None:

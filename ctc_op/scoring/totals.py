@@ -11,12 +11,13 @@ from ctc_op._core.library import ffi, lib
 
 
 def log_totals_of(batch: Batch) -> Array:
-    """[T]: the log of each frame's sum of exp(score), for a batch of one utterance.
+    """[T, 2]: the log of each frame's sum of exp(score), as its largest score and the rest.
 
-    Their sum is NaN if any score is NaN or +inf, and otherwise -inf if some frame is wholly masked.
-    Every label sequence then has that same log-probability.
+    The batch has one utterance. The sum of the result is NaN if any score is NaN or +inf, and
+    otherwise -inf if some frame is wholly masked. Every label sequence then has that same
+    log-probability.
     """
-    log_totals = np.empty(batch.scores.shape[0])
+    log_totals = np.empty((batch.scores.shape[0], 2))
     call = Call(batch)
     call.context.requires_normalized = batch.options.requires_normalized
     call.run(lib.ctc_op_log_totals, ffi.from_buffer("double[]", log_totals))

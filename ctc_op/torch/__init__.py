@@ -31,7 +31,7 @@ def ctc_loss(
     log_probs: Tensor,
     targets: Any,
     input_lengths: Any,
-    target_lengths: Any = None,
+    target_lengths: Any,
     blank: int = 0,
     reduction: str = "mean",
     zero_infinity: bool = False,
@@ -50,7 +50,7 @@ def ctc_loss(
     Args:
         log_probs: [T, N, C], or [T, C] for one utterance.
         targets: padded [N, S], concatenated, or a list of N sequences. A `LabelGraph` may take the
-            place of a sequence, and then there are no `target_lengths`.
+            place of a sequence, and then `target_lengths` is None.
         input_lengths: each utterance's frames, as a tensor, list or tuple. None is all of them.
         target_lengths: each utterance's labels, likewise.
         blank: the blank's class; -1 is the last.
@@ -91,14 +91,20 @@ class _StoredModule(torch.nn.Module):
     """A module whose pickle has a format version."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return stored(**super().__getstate__())
+        return stored(**super().__getstate__())  # type: ignore[no-untyped-call]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(opened(state, type(self).__name__))
+        data = opened(state, type(self).__name__)
+        super().__setstate__(data)  # type: ignore[no-untyped-call]
 
 
 class CTCLoss(_StoredModule, torch.nn.CTCLoss):
     """`ctc_loss` as a module, made and called as `torch.nn.CTCLoss` is."""
+
+    # These serve stored modules that lack them: the first in format 1, the second in formats 1 to
+    # 3.
+    delay_penalty = 0.0
+    unnormalized = False
 
     def __init__(
         self,
@@ -119,12 +125,8 @@ class CTCLoss(_StoredModule, torch.nn.CTCLoss):
         is_number = isinstance(delay_penalty, numbers.Real)
         self.delay_penalty = float(delay_penalty) if is_number else delay_penalty
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Format 1 had no delay penalty, and formats 1 to 3 had no `unnormalized`.
-        super().__setstate__({"delay_penalty": 0.0, "unnormalized": False} | state)
-
     def forward(
-        self, log_probs: Tensor, targets: Any, input_lengths: Any, target_lengths: Any = None
+        self, log_probs: Tensor, targets: Any, input_lengths: Any, target_lengths: Any
     ) -> Tensor:
         return ctc_loss(
             log_probs,

@@ -43,7 +43,14 @@ ctc_op_fault check_normalisation(const cpu::Task& task, ctc_op_context& context)
   const bool is_checked = is_loss || task.goal == cpu::Goal::log_totals;
   if (!is_checked || !task.batch->log_probabilities) return no_fault;
   const cpu::FloatMode mode;
-  context.unnormalized = cpu::kernels_for(context.instruction_set).find_excess(*task.batch);
+  // The check passes over utterances that are too short for their labels. A graph's list of
+  // distinct labels says nothing about that, so it is left out.
+  ctc_op_batch batch = *task.batch;
+  if (task.graphs) {
+    batch.label_counts = nullptr;
+    batch.label_capacity = 0;
+  }
+  context.unnormalized = cpu::kernels_for(context.instruction_set).find_excess(batch);
   if (context.unnormalized == 0 || !context.requires_normalized) return no_fault;
   return {CTC_OP_UNNORMALIZED, 0, 0, 0, 0};
 }

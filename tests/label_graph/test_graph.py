@@ -54,6 +54,16 @@ def test_arrays_and_generators_are_read_as_lists_are():
     assert LabelGraph.from_slots(slots) == LabelGraph.from_slots([1, [(2, 3), (3, 3)], {(2,): 2}])
 
 
+def test_sets_may_hold_alternatives_and_arrays_may_hold_graphs(rng):
+    logits, graphs = rng.standard_normal((6, 2, 4)), [LabelGraph.from_slots([{(1,), (2,)}])] * 2
+    expected = ctc_op.ctc_loss(logits, [LabelGraph.from_slots([[(1,), (2,)]])] * 2)
+    assert ctc_op.ctc_loss(logits, np.array(graphs, object)) == pytest.approx(expected)
+    with pytest.raises(TypeError, match=r"pass \[slot\]"):
+        LabelGraph.from_slots({1: 0.5, 2: 0.5})
+    with pytest.raises(ValueError, match=r"utterance 1 .* label -1"):
+        ctc_op.ctc_loss(logits, [graphs[0], [1, -1]])
+
+
 def test_nodes_need_not_be_numbered_densely_or_lead_anywhere(rng):
     logits = rng.standard_normal((6, 4))
     graph = LabelGraph([(10**9, 10**15, 2), (0, 10**9, 1), (0, 5, 3), (7, 10**9, 3)])

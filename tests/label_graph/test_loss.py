@@ -226,3 +226,9 @@ def test_log_probabilities_must_be_normalised(rng):
     cost, gradient = ctc_op.ctc_loss_and_grad(logits, graph, from_logits=False, unnormalized=True)
     assert_allclose(cost, -np.log(total))
     assert_allclose(gradient, -occupancy, atol=1e-12)
+
+
+def test_logits_are_refused_even_if_a_graph_has_more_distinct_labels_than_frames(rng):
+    graph = LabelGraph.from_slots([[(1 + 5 * i + j,) for j in range(5)] for i in range(10)])
+    with pytest.raises(ValueError, match="from_logits=True"):
+        ctc_op.ctc_loss(3 * rng.standard_normal((40, 100)), graph, from_logits=False)

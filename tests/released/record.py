@@ -18,10 +18,9 @@ from unittest import mock
 import numpy as np
 
 # The modules that the manual shows. Whatever else can be imported may move.
-MODULES = ["ctc_op"] + [
-    f"ctc_op.{name}"
-    for name in ["graph", "installation", "jax", "paddle", "plot", "pyctcdecode", "reference", "speech", "torch", "transformers", "warpctc"]
-]
+PARTS = ["graph", "installation", "jax", "paddle", "plot", "pyctcdecode", "reference", "speech"]
+PARTS += ["torch", "transformers", "warpctc"]
+MODULES = ["ctc_op", *(f"ctc_op.{part}" for part in PARTS)]
 
 TOKENS = ["<pad>", *"|ACEHTU"]
 THE_CUT = 12.0 * np.eye(8)[[0, 6, 5, 4, 1, 3, 7, 7, 6, 0]]
@@ -105,6 +104,8 @@ def alignments():
         "words": (alignment, alignment.spans, alignment.words(TOKENS)),
         "text": text,
         "lines": text.lines,
+        "graph": ctc_op.LabelGraph.from_slots([..., 6, [(5, 4), ()], {(3,): 0.5}]),
+        "vocabulary": ctc_op.Vocabulary(TOKENS),
     }
 
 

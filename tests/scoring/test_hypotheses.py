@@ -93,3 +93,9 @@ def test_bad_lengths_are_refused(score):
         score(np.ones((6, 5)), [[1], [2]], [1])
     with pytest.raises(ValueError, match=r"lengths: .* has length 2"):
         score(np.ones((6, 5)), np.ones((2, 1), int), [1, 2])
+
+
+@all_scorers
+def test_a_huge_common_offset_changes_nothing(score):
+    logits = 16.0 * np.eye(4)[[0, 1, 1, 0, 2]] * [[1], [0], [1], [0], [1]]
+    assert_allclose(score(logits + 2.0**56, [[1], [1, 2]]), score(logits, [[1], [1, 2]]))

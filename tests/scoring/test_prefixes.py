@@ -54,8 +54,8 @@ def test_the_bits_do_not_depend_on_earlier_calls(instruction_set, rng):
         beam = [[*beam[b], *candidates[b, : rng.integers(3)]] for b in rng.integers(11, size=11)]
 
 
-@pytest.mark.parametrize("width", [3, 50])
-def test_a_search_extends_the_last_steps_states_and_keeps_few(rng, monkeypatch, width):
+@pytest.mark.parametrize(("width", "calls"), [(3, 1), (300, 1), (70, 70)])
+def test_a_search_extends_the_last_steps_states_and_keeps_few(rng, monkeypatch, width, calls):
     scorer = PrefixScorer(rng.standard_normal((100, 5)))
     added, alive, run = [], weakref.WeakValueDictionary(), PrefixScorer._run
 
@@ -67,11 +67,12 @@ def test_a_search_extends_the_last_steps_states_and_keeps_few(rng, monkeypatch, 
     monkeypatch.setattr(PrefixScorer, "_run", watched)
     beam = rng.integers(1, 5, (width, 1))
     for _ in range(80):
-        scorer.score(beam, [1, 2])
+        for some in np.array_split(beam, calls):
+            scorer.score(some, [1, 2])
         scorer.complete(beam[:2])
         beam = np.hstack([beam[rng.integers(width, size=width)], rng.integers(1, 5, (width, 1))])
         assert len(alive) <= 4 * max(width, 32)
-    assert max(added) <= width
+    assert max(added) <= width // calls
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, ">f8"])

@@ -53,7 +53,9 @@ def test_every_dtype(route, dtype, step):
     logits = scores(dtype=dtype)
     costs, gradient = ctc_op.ctc_loss_and_grad(logits.double(), GRAPHS, LENGTHS)
     with route():
-        loss = ctc_loss(logits, GRAPHS, torch.tensor(LENGTHS), reduction="sum", from_logits=True)
+        loss = ctc_loss(
+            logits, GRAPHS, torch.tensor(LENGTHS), None, reduction="sum", from_logits=True
+        )
         (100 * loss).backward()
     assert_allclose(loss.item(), costs.sum(), rtol=1e-6)
     assert_allclose(logits.grad.double(), 100 * gradient, rtol=step, atol=1e-4)
@@ -65,7 +67,7 @@ def test_zero_infinity_and_padding(route):
     log_probs[5:, 0] = torch.nan
     log_probs.requires_grad_()
     with route():
-        costs = ctc_loss(log_probs, GRAPHS, [5, 0, 9], reduction="none", zero_infinity=True)
+        costs = ctc_loss(log_probs, GRAPHS, [5, 0, 9], None, reduction="none", zero_infinity=True)
         costs.sum().backward()
     assert (costs != 0).tolist() == [True, False, True]
     assert log_probs.grad.isfinite().all()
@@ -79,7 +81,7 @@ def test_only_the_needed_columns_leave_another_device(from_logits):
     given = on_cpu.to(lazy_device()).requires_grad_()
     with Traffic() as traffic:
         options = {"from_logits": from_logits, "unnormalized": True}
-        loss = ctc_loss(given, GRAPHS, LENGTHS, reduction="sum", **options)
+        loss = ctc_loss(given, GRAPHS, LENGTHS, None, reduction="sum", **options)
     loss.backward()
     assert 0 < traffic.bytes < on_cpu.nbytes / 100
     assert_allclose(loss.item(), costs.sum(), rtol=1e-6)
@@ -105,7 +107,7 @@ def test_a_data_loaders_workers_can_make_graphs():
 
 def test_what_cannot_take_a_graph_says_so():
     def loss(logits, **options):
-        return ctc_loss(logits, GRAPHS, LENGTHS, from_logits=True, **options)
+        return ctc_loss(logits, GRAPHS, LENGTHS, None, from_logits=True, **options)
 
     logits = scores()
     for call in [

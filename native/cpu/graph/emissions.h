@@ -78,7 +78,8 @@ class Emissions {
   Int<Real>* const classes;      // of the columns before the first gap
   int32_t* const state_columns;  // in whole vectors
   RowSummary<Real>* const rows;  // [frames]
-  // The same for logits. For log-probabilities too they hold the peak and the sum, which gaps need.
+  // [frames], only if the graph has gaps: each frame's largest score and its sum of exp(score -
+  // peak). For logits `rows` holds the same, but for log-probabilities it has no sums.
   RowSummary<Real>* const softmaxes;
 
   // These are for the block that was read last.

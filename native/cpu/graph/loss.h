@@ -8,8 +8,12 @@
 
 namespace ctc_op::cpu::CTC_OP_ISA::graph {
 
-// The log of the most by which one frame can multiply the sum of all paths, leaving aside what the
-// labels and the blank emit, which is at most 1.
+// An upper bound on the log of the factor by which one frame can increase the sum of all paths.
+//
+// Floats hold exponents exactly only within a range, and treat a score that is very far below its
+// frame's peak as zero. The plain loss can rely on paths only ever losing probability. In a graph,
+// weights above 1 and gaps can raise a path again, so try_route subtracts the most that they could
+// have added before it asks whether the paths that floats lost were negligible.
 inline double log_growth(const ctc_op_graph& graph, int64_t classes) {
   double log_weight = 0, gap_weight = 0;
   for (int64_t k = 0; k < graph.transitions; ++k) {

@@ -14,7 +14,8 @@ void write_log_totals(const Task& task, const Scores<double>& scores) {
     for (int64_t t = block.first; t < block.last; ++t) {
       const RowSummary<double> row = rows[t - first];
       const bool is_masked = std::isnan(row.total) && !scores.only(t).hold_nan_or_plus_infinity();
-      task.log_totals[t] = is_masked ? -INFINITY : row.peak + std::log(row.total);
+      task.log_totals[2 * t] = std::isnan(row.total) ? 0 : row.peak;
+      task.log_totals[2 * t + 1] = is_masked ? -INFINITY : std::log(row.total);
     }
   }
 }

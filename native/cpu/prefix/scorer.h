@@ -103,6 +103,10 @@ class Scorer {
 
   State state_of(int64_t b) const { return {step_.states[b], frames_}; }
 
+  // A class's log-probability in frame t is its score less these two.
+  double peak(int64_t t) const { return step_.log_totals[2 * t]; }
+  double log_sum(int64_t t) const { return step_.log_totals[2 * t + 1]; }
+
   // A lane takes the next prefix as soon as its own has no label left.
   void extend_all(const Scores<double>& scores) {
     read_column(scores, scores.blank);
@@ -163,7 +167,7 @@ class Scorer {
           blanks.set(i, in_blank);
           if (t >= frames_) continue;
           const Doubles own = masked<double>(row_at(t).gather(labels));
-          const Probabilities of_label = scaled_exp(own, splat(step_.log_totals[t]));
+          const Probabilities of_label = scaled_exp(own - peak(t), splat(log_sum(t)));
           const Probabilities of_blank{splat(column_.mantissas[t]), splat(column_.exponents[t])};
           in_label = normalised((in_label + entered.row(i)) * of_label);
           in_blank = normalised(total * of_blank);
@@ -199,15 +203,15 @@ class Scorer {
   void read_column(const Scores<double>& scores, int64_t c) const {
     scores.read([&](auto row_at) {
       for (int64_t t = 0; t < frames_; ++t) {
-        column_.mantissas[t] = row_at(t).at(c);
-        column_.exponents[t] = step_.log_totals[t];
+        column_.mantissas[t] = row_at(t).at(c) - peak(t);
+        column_.exponents[t] = log_sum(t);
       }
     });
     for (int64_t t = frames_; t < prefix_pitch(frames_); ++t) {
       column_.mantissas[t] = -INFINITY;
       column_.exponents[t] = 0;
     }
-    // The two arrays now hold the scores and the log totals, which are converted in place.
+    // The two arrays now hold the arguments of scaled_exp, whose results replace them.
     for (int64_t t = 0; t < frames_; t += width) {
       column_.set_from(
           t, scaled_exp(load_vector(column_.mantissas + t), load_vector(column_.exponents + t)));

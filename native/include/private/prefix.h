@@ -8,9 +8,10 @@
 extern "C" {
 #endif
 
-/* Writes the log of each frame's sum of exp(score) into [frames]. It is -inf for a frame whose
- * classes are all masked, and NaN for one with NaN or +inf. Log-probabilities are checked as
- * ctc_op_loss checks them. */
+/* Writes the log of each frame's sum of exp(score) into [frames, 2], as two terms: the frame's
+ * largest score, and the rest, which would be lost beside a huge score. The rest is -inf for a
+ * frame whose classes are all masked, and NaN for one with NaN or +inf; the first term is then 0.
+ * Log-probabilities are checked as ctc_op_loss checks them. */
 CTC_OP_API ctc_op_status ctc_op_log_totals(const ctc_op_batch* batch, double* log_totals,
                                            ctc_op_context* context);
 
