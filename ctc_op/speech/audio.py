@@ -44,7 +44,7 @@ class Recording:
         delays: pairs of seconds `(start, delay)`. From each `start` on, a player's time is `delay`
             later than the time in the decoded samples.
         is_default_track: whether a loader that is given `path` reads this track.
-        is_cut_short: whether the file ends before its header says that it should.
+        is_cut_short: whether the file ends before its header says, or inside a packet.
     """
 
     def __init__(

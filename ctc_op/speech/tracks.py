@@ -24,9 +24,12 @@ _BROADCAST_STEPS = 0.1, 10.0
 # In other formats every step forward is a dropout. They step back only where files were joined.
 _FILE_STEPS = 1.0, math.inf
 
-# A program that writes a WAV to a pipe cannot go back to fill in its size. It leaves 0 there, or a
-# number near 2 or 4 GB.
+# These formats state their size in bytes, and FFmpeg shortens the duration to fit a shorter file.
+# A program that writes to a pipe cannot go back to fill in the size. It leaves 0 there, or a number
+# near 2 or 4 GB.
+_RIFF_FORMATS = ("wav", "avi")
 _LEAST_PLACEHOLDER_SIZE = 0x7F00_0000
+_SIZE_TOLERANCE = 1000  # in bytes; some programs count the header twice
 
 
 def check_duration(name: str, seconds: float) -> None:
@@ -43,7 +46,7 @@ class Track:
     Attributes:
         is_default: whether it is the track that FFmpeg's command would choose.
         is_damaged: whether some packets could not be decoded.
-        is_cut_short: whether the file ends before its header says that it should.
+        is_cut_short: whether the file ends before its header says, or inside a packet.
     """
 
     def __init__(self, path: str, number: int | None) -> None:
@@ -84,13 +87,20 @@ class Track:
         import av
 
         stream, origin = self._choose(container), _origin(container)
+        last_packet_failed = False
         for packet in self._packets(container, stream):
             try:
                 frames = stream.decode(packet)
+                last_packet_failed = last_packet_failed and not packet.size
             except av.FFmpegError:
-                self.is_damaged, frames = True, []
+                frames, self.is_damaged, last_packet_failed = [], True, True
             for frame in frames:
                 yield (None if frame.time is None else frame.time - origin), frame
+        # Without a stated duration, a broken last packet is the only sign of a cut. But the
+        # recording of a broadcast stops anywhere, and an MP3 may end with any kind of tag.
+        may_end_anywhere = _is_broadcast(container) or container.format.name == "mp3"
+        if last_packet_failed and _stated_duration(container) is None and not may_end_anywhere:
+            self.is_cut_short = True
 
     def _choose(self, container: InputContainer) -> av.AudioStream:
         import av
@@ -141,11 +151,10 @@ class Track:
             if packet.stream is stream:
                 yield packet
 
-        if container.format.name == "wav" and not _wav_states_its_size(self._path):
-            return
-        if stated is not None:
-            reached = max(reached, sound.now - origin)
-            self.is_cut_short = ends_inside_packet or reached < stated - _DURATION_TOLERANCE
+        missing_bytes = _missing_bytes(self._path) if container.format.name in _RIFF_FORMATS else 0
+        if stated is not None and missing_bytes is not None:
+            ends_early = max(reached, sound.now - origin) < stated - _DURATION_TOLERANCE
+            self.is_cut_short = ends_early or ends_inside_packet or missing_bytes > _SIZE_TOLERANCE
 
 
 class _Clock:
@@ -209,11 +218,15 @@ def _stated_duration(container: InputContainer) -> float | None:
     return container.duration / 1e6
 
 
-def _wav_states_its_size(path: str) -> bool:
+def _missing_bytes(path: str) -> int | None:
+    """How much shorter a WAV or AVI file is than its header says, or None if that says nothing."""
     if not os.path.isfile(path):
-        return False
+        return None
     with open(path, "rb") as file:
         header = file.read(28)
     if header.startswith(b"RF64"):  # the form for over 4 GB, which has a wider field further on
-        return any(header[20:28])
-    return 0 < int.from_bytes(header[4:8], "little") < _LEAST_PLACEHOLDER_SIZE
+        size = int.from_bytes(header[20:28], "little")
+    else:
+        size = int.from_bytes(header[4:8], "big" if header.startswith(b"RIFX") else "little")
+        size = 0 if size >= _LEAST_PLACEHOLDER_SIZE else size
+    return size + 8 - os.path.getsize(path) if size else None

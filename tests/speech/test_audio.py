@@ -79,12 +79,20 @@ def test_the_rate_may_change_on_the_way(tmp_path):
     assert loud_seconds(read_audio(tmp_path / "c.ts"))[-1] == pytest.approx(6.04, abs=0.1)
 
 
-@pytest.mark.parametrize("extension", [".wav", ".flac", ".mp3", ".mp4", ".mkv", ".webm"])
+@pytest.mark.parametrize("extension", [".wav", ".flac", ".mp3", ".aac", ".mp4", ".mkv", ".webm"])
 def test_a_file_that_is_cut_short_is_read_with_a_warning(tmp_path, extension):
     path = write(tmp_path / f"a{extension}", {0: beep_after_a_second()})
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
     with pytest.warns(UserWarning, match=rf"a\{extension} is cut short"):
         assert loud_seconds(read_audio(path))[0] == pytest.approx(1, abs=0.025)
+
+
+@pytest.mark.parametrize("size", [2**16, 2**17])
+def test_a_wav_that_is_cut_between_two_packets_is_noticed_too(tmp_path, size):
+    soundfile.write(path := tmp_path / "a.wav", beep_after_a_second(), 48_000)
+    path.write_bytes(path.read_bytes()[: 44 + size])
+    with pytest.warns(UserWarning, match="cut short"):
+        assert Recording(path).is_cut_short
 
 
 def test_a_length_that_is_only_guessed_draws_no_warning(tmp_path):
