@@ -41,7 +41,7 @@ def align(args: Namespace) -> bool:
     if args.picture:
         is_saved &= _draw(args.picture, found, logits)
     if not (args.output and is_saved):
-        print(result, flush=True)  # so that the summary comes last
+        printing.show(result)
     say("\n".join(printing.differences(found, subtitles)) + printing.hint(found))
     return _is_whole(audio, args) and is_saved
 
@@ -59,7 +59,7 @@ def transcribe(args: Namespace) -> bool:
     found = model.transcribe(audio, language_model, hotwords=args.hotword, lexicon=lexicon, **given)
     is_saved = _save(found, args)
     if not (args.output and is_saved):
-        print(found.text, flush=True)
+        printing.show(found.text)
     if not found.words:
         say(f"No speech was heard in {args.audio}.")
     return _is_whole(audio, args) and is_saved

@@ -10,11 +10,17 @@ from ctc_op import TextAlignment, TextWord
 from ctc_op.speech import Subtitles
 
 _FASTEST_SPEECH = 25  # letters a second
+# --all-spoken is suggested only if this many words, and this share of all, may have been misheard.
 _MANY_WORDS, _LARGE_SHARE = 5, 0.05
 
 
 def say(message: str) -> None:
     print(_without_controls(message), file=sys.stderr)
+
+
+def show(result: str) -> None:
+    """Print a result, and flush it so that the summary on stderr comes after it."""
+    print(_without_controls(result) if sys.stdout.isatty() else result, flush=True)
 
 
 def say_error(error: Exception) -> None:
@@ -59,12 +65,12 @@ def differences(found: TextAlignment, subtitles: Subtitles | None) -> Iterator[s
 
 def hint(found: TextAlignment) -> str:
     """A further line that suggests --all-spoken, if words may have been misheard."""
-    with_time = sum(
+    had_time = sum(
         len(run)
         for run, seconds in _unspoken_runs(found)
         if sum(len(word.text) for word in run) <= _FASTEST_SPEECH * seconds
     )
-    if with_time < max(_MANY_WORDS, _LARGE_SHARE * len(found.words)):
+    if had_time < max(_MANY_WORDS, _LARGE_SHARE * len(found.words)):
         return ""
     return "\nThere was time to say many of the unspoken words. If they were, add --all-spoken."
 

@@ -59,7 +59,6 @@ class _Graph:
         self._origin = self._reached = origin
         self._unit = Fraction(1, template.rate)
         self._graph = graph = av.filter.Graph()
-        graph.threads = 1
         source = graph.add_abuffer(
             sample_rate=template.rate, format=template.format.name, layout=template.layout.name
         )

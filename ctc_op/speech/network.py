@@ -86,7 +86,8 @@ class Network:
         with torch.inference_mode(), contextlib.ExitStack() as stack:
             if self.dtype != torch.float32:
                 stack.enter_context(torch.autocast(self._device.type, self.dtype))
-            logits: Array = self.model.module(**inputs.to(self._device)).logits.cpu().numpy()
+            output = self.model.module(**inputs.to(self._device))
+        logits: Array = output.logits.float().cpu().numpy()
         return logits
 
 

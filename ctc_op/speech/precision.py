@@ -30,7 +30,10 @@ def prepare(module: torch.nn.Module, dtype: torch.dtype, device: torch.device) -
         if name.endswith("_head") or _has_large_keys(child):
             _keep_in_float32(child, device)
         elif isinstance(child, torch.nn.Linear):
-            child.to(dtype)  # Autocast would convert these weights again on every call.
+            # Autocast would convert these weights again on every call. They become new parameters,
+            # since the output layer may share the old ones.
+            for key, weight in list(child.named_parameters(recurse=False)):
+                setattr(child, key, torch.nn.Parameter(weight.to(dtype), requires_grad=False))
         else:
             prepare(child, dtype, device)
 

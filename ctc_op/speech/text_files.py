@@ -35,7 +35,7 @@ def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
         raise ValueError(f"line {line} of {path} is not {shown} text. {_ADVICE}") from None
     if "\0" in text:  # such as UTF-16 without its mark
         line = _line_after(text.partition("\0")[0])
-        raise ValueError(f"line {line} of {path} is not {name} text. {_ADVICE}")
+        raise ValueError(f"line {line} of {path} is not {name} text: it has a NUL. {_ADVICE}")
     return str(text)
 
 

@@ -183,6 +183,13 @@ def test_a_texts_control_characters_do_not_reach_the_terminal(command):
     assert "Nobody [2Jsaid that.\n" in said
 
 
+def test_nor_do_those_of_subtitles(command, monkeypatch):
+    Path("a.srt").write_text("1\n00:01:00,000 --> 00:01:01,000\nGood morning\a\n")
+    assert "\a" in command("align a.wav a.srt").out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert "Good morning\n" in command("align a.wav a.srt").out
+
+
 def test_a_text_that_is_not_unicode_needs_its_encoding(command):
     Path("a.txt").write_bytes("Good morning, déar friends".encode("mac-roman"))
     assert "--encoding" in command("align a.wav a.txt", status=1).err

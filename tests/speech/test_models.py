@@ -67,6 +67,13 @@ def omniasr():
     return transformers.OmniASRCTCConfig(vocab_size=len(LETTERS), audio_config=audio)
 
 
+def granite():
+    """Its output layer has tied weights. It gets Parakeet's extractor; its own needs torchaudio."""
+    encoder = {**SMALL, "num_hidden_layers": 4, "num_mel_bins": 20, "vocab_size": len(LETTERS)}
+    encoder["num_key_value_heads"] = 2
+    return transformers.GraniteSpeech5CTCConfig(vocab_size=len(LETTERS), encoder_config=encoder)
+
+
 FAMILIES = {
     "wav2vec2": (wav2vec2, "Wav2Vec2", 0.02),
     "adapter": (lambda: wav2vec2(add_adapter=True, num_adapter_layers=3), "Wav2Vec2", 0.16),
@@ -80,6 +87,8 @@ FAMILIES = {
     "data2vec": (lambda: wav2vec2("Data2VecAudio"), "Wav2Vec2", 0.02),
     "conformer": (lambda: wav2vec2("Wav2Vec2Conformer"), "Wav2Vec2", 0.02),
     "sew": (lambda: wav2vec2("SEW", conv_dim=[8] * 13), "Wav2Vec2", 0.02),
+    "sew-d": (lambda: wav2vec2("SEWD", conv_dim=[8] * 13), "Wav2Vec2", 0.02),
+    "granite": (granite, "Parakeet", 0.04),
     "bert": (lambda: wav2vec2("Wav2Vec2Bert"), "SeamlessM4T", 0.02),
     "omniasr": (omniasr, "OmniASR", 0.02),
     "parakeet": (lambda: with_encoder("Parakeet", subsampling_conv_channels=4), "Parakeet", 0.08),

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ctc_op.speech.subtitles.script import Script
+from ctc_op.transcript.cues import LONGEST_PAUSE
 from ctc_op.transcript.sentences import typed_lines
 from ctc_op.transcript.text_alignment import TextAlignment
 from ctc_op.transcript.words import TextWord, spoken
@@ -26,7 +27,8 @@ class Match(NamedTuple):
         position: where in the script the cue was heard.
         clear_letters: how many letters its clear lines have.
         has_start: whether the first word of those lines was heard.
-        is_whole: whether all its lines are clear, and its first and last words were heard.
+        is_whole: whether all its lines are clear, from the first word to the last, with no
+            long pause.
     """
 
     start: float
@@ -54,19 +56,21 @@ def find(script: Script, found: TextAlignment, name: str) -> dict[int, Match]:
     if (share := _share(lines, threshold)) < _LEAST_SHARE_HEARD:
         raise ValueError(
             f"only {share:.0%} of the text of {name} was heard clearly, which is too little to "
-            "re-time it. The subtitles, the sound track and the model must have the same language"
+            "re-time it. Are the subtitles, the sound track and the model in the same language?"
         )
     matches = {cue: _match(lines_at[at], at, threshold) for cue, at in positions.items()}
     return {cue: match for cue, match in matches.items() if match}
 
 
 def best_positions(script: Script, found: TextAlignment) -> dict[int, int]:
-    """For each cue, the position in the script at which it was heard best."""
+    """For each cue, the position in the script at which it was heard best, or else the file's."""
     scores = [0.0] * len(script.order)
     for *_, word in spoken(found.words):
         scores[script.position_at(word.offset)] += len(word.text) * word.confidence
-    by_score = sorted(range(len(scores)), key=scores.__getitem__)
-    return {script.order[position]: position for position in by_score}
+    best = dict(enumerate(script.in_file_order))
+    for position, cue in enumerate(script.order):
+        best[cue] = max(best[cue], position, key=scores.__getitem__)
+    return best
 
 
 def _lines_at(script: Script, found: TextAlignment) -> list[list[_Line]]:
@@ -101,5 +105,7 @@ def _match(lines: list[_Line], position: int, threshold: float) -> Match | None:
         return None
     has_start, has_end = (word.start is not None for word in (words[0], words[-1]))
     letters = sum(line.letters for line in clear)
-    is_whole = has_start and has_end and len(clear) == len(lines)
+    # A long pause inside a cue suggests that a word at its edge matched the same word elsewhere.
+    has_pause = any(b[0] - a[1] > LONGEST_PAUSE for a, b in itertools.pairwise(timed))
+    is_whole = has_start and has_end and len(clear) == len(lines) and not has_pause
     return Match(timed[0][0], timed[-1][1], position, letters, has_start, is_whole)

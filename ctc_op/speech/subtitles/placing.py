@@ -82,10 +82,14 @@ def _along_map(
 
 def _in_sequence(script: Script, heard: dict[int, Match], found: TextAlignment) -> list[Cue]:
     """Each cue at the time of its words, and the others between their neighbours in the file."""
-    positions = {cue: position for position, cue in enumerate(script.order)} | {
-        cue: match.position for cue, match in heard.items()
-    }
-    order = sorted(positions, key=positions.__getitem__)
+    # The old times are wrong, so it takes strong evidence to move a cue to where they put it.
+    positions = list(script.in_file_order)
+    heard = {
+        i: m for i, m in heard.items() if m.position == positions[i] or _is_certain(m)
+    } or heard
+    for i, match in heard.items():
+        positions[i] = match.position
+    order = sorted(range(len(positions)), key=positions.__getitem__)
     old = [script.cues[i] for i in order]
     timed = {
         at: Cue(heard[i].start, heard[i].end, old[at].text)

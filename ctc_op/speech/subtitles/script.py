@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ctc_op.speech.subtitles.ordering import longest_ordered
@@ -22,13 +23,17 @@ class Script:
         rolling: the indices of the cues that show a line of an earlier cue, or whose line a later
             cue shows.
         order: the index of the cue at each position of the text. A cue may have two positions.
+        in_file_order: for each cue, the position that the file's order gives it.
     """
 
     def __init__(self, cues: list[Cue], in_spoken_order: bool) -> None:
         self.cues = cues
         repeats = _rolling_repeats(cues)
         self.rolling = {*repeats, *(repeat.earlier for repeat in repeats.values())}
-        self.order = list(range(len(cues))) if in_spoken_order else _both_orders(cues)
+        places = [_Place(i, 0.0, i) for i in range(len(cues))]
+        places = sorted(places if in_spoken_order else [*places, *_places_by_time(cues)])
+        self.order = [place.cue for place in places]
+        self.in_file_order = [at for at, place in enumerate(places) if place.rank == place.cue]
 
         skipped = {index: repeat.length for index, repeat in repeats.items()}
         texts = [_lines(cues[i])[skipped.get(i, 0) :].strip() + "\n\n" for i in self.order]
@@ -39,19 +44,25 @@ class Script:
         return bisect.bisect(self._ends, offset)
 
 
-def _both_orders(cues: list[Cue]) -> list[int]:
-    """The file's order, with each cue that is out of order also where its time puts it.
+class _Place(NamedTuple):
+    """Where a cue goes in the text: after the file's cues up to `rank`, and then by `time`."""
 
-    Either can be right: a cue may have been added at the end of the file, or its time may be wrong.
+    rank: float
+    time: float
+    cue: int
+
+
+def _places_by_time(cues: list[Cue]) -> Iterator[_Place]:
+    """A second place for each cue whose time contradicts the file's order.
+
+    Either can be right: the cue may have been added at the end of the file, or its time be wrong.
     """
     ordered = longest_ordered([cue.start for cue in cues])
     starts = [cues[i].start for i in ordered]
-    places = [(float(i), 0.0, i) for i in range(len(cues))]
     for i in set(range(len(cues))).difference(ordered):
         if cues[i].start < cues[i].end:
             before = bisect.bisect(starts, cues[i].start)
-            places.append(((ordered[before - 1] if before else -1) + 0.5, cues[i].start, i))
-    return [index for *_, index in sorted(places)]
+            yield _Place((ordered[before - 1] if before else -1) + 0.5, cues[i].start, i)
 
 
 class _Repeat(NamedTuple):
