@@ -1,0 +1,51 @@
+"""The words in a lexicon's file: a list of words or phrases, or a pronouncing dictionary."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+_COMMENT = re.compile(r"^(;;;|#\s).*|\s#\s.*")  # as in CMUdict
+_VARIANT = re.compile(r"(?<=.)\(\d+\)$")  # "read(2)" has the second pronunciation of "read"
+_NOT_A_WORD = re.compile(r"<.+>|\[.+\]|!SIL")  # Kaldi's entries for noise and silence
+_NUMBER = re.compile(r"[\d.]+(e-?\d+)?")  # a count, or the probability of a pronunciation
+_PLACE_IN_WORD = re.compile(r"_[BIES]$")  # as in Kaldi's phone "AH_B"
+
+
+def words_of(text: str) -> list[str]:
+    """In a dictionary only the start of each line is a word, and the rest says how it sounds."""
+    lines = filter(None, (_COMMENT.sub("", line.strip()) for line in text.splitlines()))
+    rows = [line.split() for line in lines]
+    is_dictionary = _is_dictionary([row for row in rows if len(row) > 1], len(rows))
+    words = (w for row in rows for w in (row[:1] if is_dictionary or _is_spelled(row) else row))
+    return [_VARIANT.sub("", word) for word in words if not _NOT_A_WORD.fullmatch(word)]
+
+
+def _is_spelled(row: list[str]) -> bool:
+    """In flashlight's lexicons a word is followed by its tokens."""
+    tokens = "".join(row[1:])
+    return tokens.endswith("|") or tokens.strip("_▁") == row[0]
+
+
+def _is_dictionary(rows: list[list[str]], line_count: int) -> bool:
+    """Whether what follows the first word of these rows is its phones or its count, and no phrase.
+
+    One line cannot tell, as "vitamin C" shows, so this judges the whole file. Phones are shorter
+    than words, and a word has about as many of them as it has letters. Or they are in another
+    script than the words, as pinyin is.
+    """
+    if len(rows) <= 0.9 * line_count:
+        return False
+    phones = [field for row in rows for field in row[1:] if not _NUMBER.fullmatch(field)]
+    if not phones:
+        return len(rows) > 1
+    in_words = _letters("".join(row[0] for row in rows if not _NOT_A_WORD.fullmatch(row[0])))
+    in_phones = _letters("".join(_PLACE_IN_WORD.sub("", phone) for phone in phones))
+    if in_phones.isascii() and sum(map(str.isascii, in_words)) < len(in_words) / 2:
+        return True
+    return len(in_phones) < 2 * len(phones) and len(phones) >= len(in_words) / 2
+
+
+def _letters(text: str) -> str:
+    """Without digits, diacritics, or the marks of stress and length."""
+    return "".join(c for c in text if unicodedata.category(c) in ("Lu", "Ll", "Lo"))
