@@ -43,6 +43,8 @@ def starts_with_probabilities(frames: Array) -> bool:
 
 def holds_probabilities(scores: Array, batch: Batch) -> bool:
     """By the first utterance that has any frames."""
+    if scores.ndim == 2 and batch.frame_counts is None:  # usual, and quicker
+        return starts_with_probabilities(scores)
     for frames in live_frames(scores, batch):
         if len(frames):
             return starts_with_probabilities(frames)

@@ -77,8 +77,7 @@ def match(model: LanguageModel, speller: Speller, unit: Unit | None, strict: boo
             f"{strangers[0]!r}, so every word would be unknown. Pass a model of its language",
             strict,
         )
-    log_probabilities = model._unigrams()
-    return Match((), capitals, unscored, _mean_cost(log_probabilities, 1))
+    return Match((), capitals, unscored, model._entropy)
 
 
 def _is_in_nemos_coding(words: Sequence[str], pieces: Pieces) -> bool:
@@ -194,7 +193,9 @@ def _match_of_tokens(
                 at_boundary.add(own[0])
             elif piece.ends_word:
                 at_boundary.add(own[-1])
-    word_cost = _mean_cost(unigrams, np.array([word in at_boundary for word in words]))
+    probabilities = np.exp(unigrams)
+    boundaries = probabilities @ np.array([word in at_boundary for word in words])
+    word_cost = float(model._entropy * probabilities.sum() / boundaries) if boundaries else 0.0
     return Match([" ".join(own) for own in tokens], None, unscored, word_cost)
 
 
@@ -216,11 +217,3 @@ def _why_other_tokens(
     if len(lacking) > max(0.75 * len(longer), 0.25 * len(pieces)):
         return f"it lacks most of them, such as {pieces.tokens.texts[lacking[0]]!r}"
     return None
-
-
-def _mean_cost(log_probabilities: Array, words_begun: Array | int) -> float:
-    """The entropy of the unigrams, over the mean number of words that one of them begins."""
-    probabilities = np.exp(log_probabilities)
-    words = (probabilities * words_begun).sum()
-    costs = np.where(probabilities > 0, -log_probabilities, 0)
-    return float(probabilities @ costs / words) if words > 0 else 0.0

@@ -118,6 +118,15 @@ class LanguageModel:
         least = STRAY_SHARE * max(lower, upper)
         return lower > least, upper > least
 
+    @cached_property
+    def _entropy(self) -> float:
+        """The mean of -ln P over the words of a text, as far as its unigrams show."""
+        log_probabilities = self._unigrams()
+        log_probabilities = log_probabilities[log_probabilities > -np.inf]
+        probabilities = np.exp(log_probabilities)
+        total = probabilities.sum()
+        return float(-(probabilities * log_probabilities).sum() / total) if total > 0 else 0.0
+
     def _lists(self, word: str) -> bool:
         """Whether it has exactly this word."""
         spelled = word.encode(errors="surrogateescape")

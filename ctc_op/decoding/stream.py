@@ -15,7 +15,6 @@ from ctc_op._core.arrays import Array
 from ctc_op._core.call import Call
 from ctc_op._core.inputs import as_scores, unlabelled_batch
 from ctc_op._core.library import ffi, lib
-from ctc_op._core.options import make_options
 from ctc_op._core.probabilities import starts_with_probabilities, with_logarithms
 from ctc_op._core.views import view_of
 from ctc_op.decoding.binding import call, call_interruptibly, string_of
@@ -25,6 +24,7 @@ from ctc_op.decoding.limits import as_count
 from ctc_op.decoding.words import SettledWords
 from ctc_op.transcript.words import Word
 from ctc_op.vocabulary.resolver import Evidence, Roles
+from ctc_op.vocabulary.scores import options_for
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -39,7 +39,8 @@ def _alone(method: _Method) -> _Method:
     @functools.wraps(method)
     def guarded(stream: Stream, /, *arguments: Any, **options: Any) -> Any:
         # Each process has its own lock, since a fork copies a held one but not its holder.
-        with stream._locks.setdefault(os.getpid(), threading.RLock()):
+        locks, process = stream._locks, os.getpid()
+        with locks.get(process) or locks.setdefault(process, threading.RLock()):
             if stream._is_busy:
                 raise RuntimeError(
                     "the stream is in the middle of a call, which a signal handler or a fork has "
@@ -174,7 +175,7 @@ class Stream:
             raise
 
     def _search(self, scores: Array, from_logits: bool) -> None:
-        options = make_options(blank=self._roles.blank, from_logits=from_logits)
+        options = options_for(self._roles.blank, False, bool(from_logits))
         batch = unlabelled_batch(view_of(scores), None, options)
         if self._holds_probabilities:
             batch = with_logarithms(scores, batch)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,20 +11,21 @@ from ctc_op.transcript.words import Word
 from ctc_op.vocabulary.pieces import Pieces
 
 _DOUBLES, _LABELS = ffi.typeof("double*"), ffi.typeof("int64_t*")
+_as_word = functools.partial(tuple.__new__, Word)  # twice as fast as calling Word
 
 
 def timed_words(words: Sequence[tuple[str, list[int]]], spans: Any, count: int) -> list[Word]:
     """`words` is from `Pieces.words`, and `spans` points to `count` of `ctc_op_span`."""
     numbers = ffi.unpack(ffi.cast(_DOUBLES, spans), 3 * count)
+    starts, ends, probability_sums = numbers[::3], numbers[1::3], numbers[2::3]
     timed = []
     for text, positions in words:
         frames = probability_sum = 0.0
         for position in positions:
-            frames += numbers[3 * position + 1] - numbers[3 * position]
-            probability_sum += numbers[3 * position + 2]
-        start, end = numbers[3 * positions[0]], numbers[3 * positions[-1] + 1]
-        timed.append(Word(text, start, end, probability_sum / frames))
-    return timed
+            frames += ends[position] - starts[position]
+            probability_sum += probability_sums[position]
+        timed.append((text, starts[positions[0]], ends[position], probability_sum / frames))
+    return list(map(_as_word, timed))
 
 
 class SettledWords:
@@ -47,7 +49,8 @@ class SettledWords:
         if words and not self._is_ended(labels[words[-1][1][-1] :]):
             # Half a character may yet become punctuation, which belongs to the word before it.
             del words[-2 if words[-1][0].endswith("\N{REPLACEMENT CHARACTER}") else -1 :]
-        words = [word for word in words if done + word[1][-1] < span_count]
+        while words and done + words[-1][1][-1] >= span_count:
+            words.pop()
         if words:
             timed = timed_words(words, partial.settled_spans + done, span_count - done)
             self._words, self._done = self._words + timed, done + words[-1][1][-1] + 1
@@ -57,5 +60,8 @@ class SettledWords:
 
     def _is_ended(self, labels: list[int]) -> bool:
         """Whether a word boundary follows the first of these labels."""
-        last, *later = (self._pieces[label] for label in labels)
-        return last.ends_word or any(piece.begins_word or piece.ends_word for piece in later)
+        for position, label in enumerate(labels):
+            piece = self._pieces[label]
+            if piece.ends_word or (piece.begins_word and position > 0):
+                return True
+        return False

@@ -101,6 +101,8 @@ def choose_blank(tokens: Tokens, candidates: BlankCandidates, wins: Array | None
     if wins is None or not candidates.others:
         return candidates.usual
     leader = _clear_leader(candidates, wins)
+    if leader == candidates.usual and leader is not None:
+        return leader
     if leader is not None and wins[leader] >= max(2, _LEAST_SHARE_OF_FRAMES * wins.sum()):
         return leader
     if candidates.usual is None and all(map(tokens.spells_nothing, candidates.others)):
@@ -121,7 +123,8 @@ def is_blank_evident(tokens: Tokens, candidates: BlankCandidates, wins: Array) -
 
 
 def _clear_leader(candidates: BlankCandidates, wins: Array) -> int | None:
-    (most, leader), (second, _), *_ = sorted(((wins[c], c) for c in candidates.all), reverse=True)
+    counts = sorted([(wins.item(c), c) for c in candidates.all], reverse=True)
+    (most, leader), (second, _) = counts[:2]
     return leader if most > _LEAST_LEAD * second else None
 
 

@@ -62,6 +62,11 @@ class Pieces:
         return any(piece.text.decode(errors="ignore").encode() != piece.text for piece in self)
 
     @cached_property
+    def _plain_pieces(self) -> list[tuple[bytes, bool, bool, bool]]:
+        """Python unpacks a plain tuple several times as fast as a named one."""
+        return [piece[:] for piece in self._pieces]
+
+    @cached_property
     def _has_unspaced(self) -> bool:
         whole = b"".join(piece.text for piece in self).decode(errors="ignore")
         return bool(self.separator) and (self.has_partial_characters or has_unspaced(whole))
@@ -86,7 +91,7 @@ class Pieces:
 
         In a script without spaces a word ends wherever one can, between two tokens.
         """
-        pieces, count = self._pieces, len(self._pieces)
+        pieces, count = self._plain_pieces, len(self._pieces)
         groups: list[tuple[bytes, list[int]]] = []
         positions: list[int] = []
         word = b""

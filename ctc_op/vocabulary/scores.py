@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+
 from numpy.typing import ArrayLike
 
 from ctc_op._core.arrays import Array
 from ctc_op._core.inputs import Batch, as_scores, unlabelled_batch
-from ctc_op._core.options import make_options
+from ctc_op._core.options import Options, make_options
 from ctc_op._core.probabilities import live_frames, read_probabilities
 from ctc_op._core.views import view_of
 from ctc_op.vocabulary.resolver import Evidence, Resolver, Roles
@@ -19,6 +21,11 @@ def one_utterance(logits: ArrayLike) -> Array:
     return scores
 
 
+@functools.lru_cache  # Making them takes a few per cent of the time of decoding a short chunk.
+def options_for(blank: int, batch_first: bool, from_logits: bool) -> Options:
+    return make_options(blank=blank, batch_first=batch_first, from_logits=from_logits)
+
+
 def batch_for(
     resolver: Resolver,
     scores: Array,
@@ -28,9 +35,7 @@ def batch_for(
 ) -> tuple[Batch, Roles]:
     """The scores as a batch without labels, and the blank and separator that go with them."""
     roles = resolver.certain(scores.shape[-1])
-    options = make_options(
-        blank=roles.blank if roles else 0, batch_first=batch_first, from_logits=from_logits
-    )
+    options = options_for(roles.blank if roles else 0, bool(batch_first), bool(from_logits))
     batch = read_probabilities(scores, unlabelled_batch(view_of(scores), input_lengths, options))
     if roles is None:
         evidence = Evidence(resolver, scores.shape[-1])
@@ -39,5 +44,5 @@ def batch_for(
             if evidence.is_complete:
                 break
         roles = evidence.resolve()
-        batch.options = options._replace(blank=roles.blank)
+        batch.options = options_for(roles.blank, options.batch_first, options.from_logits)
     return batch, roles

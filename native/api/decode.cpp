@@ -39,7 +39,8 @@ struct ctc_op_decoded {
 
 // A whole utterance is decoded as a stream too.
 struct ctc_op_stream {
-  explicit ctc_op_stream(const Decoder& given) : decoder(given) {}
+  ctc_op_stream(const Decoder& given, bool can_widen)
+      : decoder(given), most_kept(can_widen ? most_kept_options : 0) {}
 
   size_t frames_taken() const { return std::max(frames->size(), options.size()); }
 
@@ -63,7 +64,7 @@ struct ctc_op_stream {
 
   void advance(Poller& poller) {
     search.advance(poller);
-    options.release_if_many();
+    options.release(most_kept);
   }
 
   Result finish(int32_t n_best, Poller& poller) {
@@ -73,6 +74,7 @@ struct ctc_op_stream {
   }
 
   const Decoder& decoder;
+  const size_t most_kept;  // options
   const std::shared_ptr<Frames> frames = std::make_shared<Frames>();
   OptionFrames options;
   Search search{decoder, Pruning::of(decoder.options), *frames, options};
@@ -90,27 +92,38 @@ ctc_op_fault check(const ctc_op_batch& batch, const ctc_op_context& context, Ext
   return extent.frames > 0 && !batch.scores ? bad_description : no_fault;
 }
 
+Result decode_utterance(const ctc_op_batch& batch, const Utterance& utterance,
+                        const Decoder& decoder, int32_t n_best, const ctc_op_context& context,
+                        Poller& poller) {
+  // Under a constraint, each frame's options are stored before they are searched. Small chunks keep
+  // them in the cache.
+  const int64_t chunk = decoder.is_constrained() ? 1 + 2048 / batch.classes : batch.frames;
+  const auto decode = [&](bool can_widen) {
+    ctc_op_stream stream(decoder, can_widen);
+    for (int64_t t = 0; t < utterance.frames; t += chunk) {
+      stream.feed(batch, utterance, t, std::min(t + chunk, utterance.frames), context, poller);
+    }
+    return stream.finish(n_best, poller);
+  };
+  // Widening is rare, and the scores can be read again, so the first try keeps nothing for it.
+  Result result = decode(false);
+  return needs_widening(result, decoder) ? decode(true) : std::move(result);
+}
+
 ctc_op_decoded* decode_batch(const ctc_op_batch& batch, const Decoder& decoder, int32_t n_best,
                              const Extent& extent, const ctc_op_context& context) {
   const auto count = static_cast<size_t>(batch.utterances);
   std::vector<Result> results(count);
   // Which bad frame is named must not depend on the threads.
   std::vector<ctc_op_fault> faults(count, no_fault);
-  // Under a constraint, each frame's options are stored before they are searched. Small chunks keep
-  // them in the cache, and let those of a long utterance be released.
-  const int64_t chunk = decoder.is_constrained() ? 1 + 8192 / batch.classes : batch.frames;
   const double frames = extent.work / static_cast<double>(batch.classes + 1);
   cpu::Team(context, batch.utterances, extent.work + 200 * frames).run([&](auto& member) {
     Cursor cursor(batch);
     for (int64_t n; member.take(n);) {
       try {
-        ctc_op_stream stream(decoder);
         const Utterance utterance = cursor.seek(n);
-        for (int64_t t = 0; t < utterance.frames; t += chunk) {
-          const int64_t end = std::min(t + chunk, utterance.frames);
-          stream.feed(batch, utterance, t, end, context, member.poller);
-        }
-        results[static_cast<size_t>(n)] = stream.finish(n_best, member.poller);
+        results[static_cast<size_t>(n)] =
+            decode_utterance(batch, utterance, decoder, n_best, context, member.poller);
       } catch (const ctc_op_fault& fault) {
         faults[static_cast<size_t>(n)] = fault;
       }
@@ -188,7 +201,7 @@ void ctc_op_decoded_free(ctc_op_decoded* decoded) { delete decoded; }
 
 ctc_op_stream* ctc_op_stream_new(const ctc_op_decoder* decoder, ctc_op_error* error) {
   const cpu::FloatMode mode;
-  return catch_errors(error, [&] { return new ctc_op_stream(*decoder); });
+  return catch_errors(error, [&] { return new ctc_op_stream(*decoder, true); });
 }
 
 ctc_op_status ctc_op_stream_feed(const ctc_op_batch* given, ctc_op_stream* stream,

@@ -19,7 +19,7 @@ void add_class(ClassGroups::Group& group, size_t label, const Pieces& pieces) {
 
 }  // namespace
 
-ClassGroups groups_for_pattern(const Pieces& pieces, const Pattern& pattern, size_t most) {
+ClassGroups groups_for_pattern(const Pieces& pieces, const Pattern& pattern) {
   // Two pieces are alike if they have the same word boundaries and the same symbols.
   std::map<std::vector<int64_t>, ClassGroups::Group> by_symbols;
   std::vector<int64_t> symbols;
@@ -37,7 +37,7 @@ ClassGroups groups_for_pattern(const Pieces& pieces, const Pattern& pattern, siz
     });
     if (is_usable) add_class(by_symbols[symbols], label, pieces);
   }
-  ClassGroups result{{}, true, most};
+  ClassGroups result{{}, true};
   for (auto& [_, group] : by_symbols) result.groups.push_back(std::move(group));
   return result;
 }
@@ -61,7 +61,7 @@ ClassGroups group_for_words(const Pieces& pieces, const std::vector<std::string_
       for_each_character(pieces[static_cast<int32_t>(label)].written.text, check);
     if (is_usable) add_class(group, label, pieces);
   }
-  return {{group}, false, SIZE_MAX};
+  return {{group}, false};
 }
 
 }  // namespace ctc_op::decode

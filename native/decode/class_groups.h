@@ -8,8 +8,7 @@
 namespace ctc_op::decode {
 
 // A group for each set of classes that the pattern cannot tell apart, such as the digits in \d+.
-// Of each, only a frame's `most` likeliest are kept.
-ClassGroups groups_for_pattern(const Pieces& pieces, const Pattern& pattern, size_t most);
+ClassGroups groups_for_pattern(const Pieces& pieces, const Pattern& pattern);
 
 // Under a list of words no two classes are alike. This is one group, which leaves out only the
 // classes with a letter that no word of `lexicon` has. An empty lexicon leaves out none.

@@ -59,7 +59,7 @@ Decoder::Decoder(const ctc_op_decoder_options& given, const Model* given_model,
 
   if (is_constrained()) {
     const bool has_only_pattern = !lexicon && !avoids_unknown_words_;
-    class_groups = has_only_pattern ? groups_for_pattern(pieces_, *pattern, most_candidates())
+    class_groups = has_only_pattern ? groups_for_pattern(pieces_, *pattern)
                                     : group_for_words(pieces_, listed, characters, poller);
   }
   const bool scores_words = index || hotwords || lexicon || options.word_bonus != 0;

@@ -66,15 +66,20 @@ struct ClassGroups {
   using Group = std::vector<Run>;
 
   std::vector<Group> groups;
-  bool are_alike = false;  // whether the constraint allows all of a group's classes or none
-  size_t most = 0;         // that are kept of each group in a frame
+  // Whether the constraint allows all of a group's classes or none. If so, a frame keeps only the
+  // likeliest of each group.
+  bool are_alike = false;
 };
 
 // A class of one frame that a constraint may allow.
 struct Option {
-  double gap;  // its ln P, less that of the frame's likeliest class
+  double gap;  // its ln P, less that of the frame's likeliest class; -inf if it is not to be tried
   int32_t label;
   uint32_t alike;  // how many options from this one on the constraint cannot tell apart; at least 1
+
+  Option() {}  // It sets nothing, so that a list can grow without being written twice.
+  Option(double given_gap, int32_t given_label, uint32_t given_alike)
+      : gap(given_gap), label(given_label), alike(given_alike) {}
 };
 
 // Under a constraint, which classes are worth trying depends on the beam. So each frame is first
@@ -82,8 +87,9 @@ struct Option {
 class OptionFrames {
  public:
   struct Summary {
-    size_t end;  // of the frame's options, which leave out the blank
-    double log_best, blank_gap;
+    size_t end;  // of the frame's options
+    double log_best;
+    double blank_gap;  // The blank is always allowed, so it is kept here and not as an option.
   };
 
   std::vector<Option> options;
@@ -105,10 +111,11 @@ class OptionFrames {
   // Whether it still has all frames, so that a wider search can start again from the first.
   bool has_all() const { return released_ == 0; }
 
-  // Call this once the search has been through all of them. They are kept up to about 64 MB.
-  void release_if_many() {
-    if (has_all() && options.size() + summaries.size() <= size_t{1} << 22) return;
-    if (has_all()) options = std::vector<Option>();
+  // Call this once the search has been through all frames. It frees them, unless they have no more
+  // than `most_kept` options.
+  void release(size_t most_kept) {
+    if (has_all() && options.size() + summaries.size() <= most_kept) return;
+    if (has_all() && most_kept > 0) options = std::vector<Option>();
     released_ = size();
     truncate(released_);
   }
@@ -124,7 +131,7 @@ struct Selection {
   const int64_t first, end;
   // Without a constraint, each frame's candidates go to `frames`.
   const double threshold;  // how many nats below the likeliest class a candidate may be
-  const size_t most;       // candidates of a frame
+  const size_t most;       // candidates of a frame, or options of a group
   Frames& frames;
   // Under a constraint `groups` is not null, and each frame goes to `options` instead.
   const ClassGroups* const groups;

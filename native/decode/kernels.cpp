@@ -8,7 +8,7 @@
 namespace ctc_op::cpu::CTC_OP_ISA {
 namespace {
 
-using decode::Candidate, decode::widest_threshold;
+using decode::Candidate, decode::Option, decode::widest_threshold;
 
 template <class Real, class Format>
 bool has_nan(Row<Real, Format> row, int64_t classes) {
@@ -78,24 +78,52 @@ Candidate* gather_group(Row<Real, Format> row, const decode::ClassGroups::Group&
   return keep_likeliest(found, last, most);
 }
 
-// `workspace` has capacity for all classes.
+// Adds every class of a group. The blank and those under the floor get a gap of -inf, which is
+// quicker than leaving them out.
+template <class Real, class Format>
+void add_all(Row<Real, Format> row, const decode::ClassGroups::Group& group, int64_t classes,
+             int32_t blank, Real peak, std::vector<Option>& options) {
+  const auto floor = static_cast<Real>(peak - widest_threshold);
+  for (const auto& run : group) {
+    const int64_t first = run.first, count = std::min(run.last, classes) - first;
+    if (count <= 0) return;
+    options.resize(options.size() + static_cast<size_t>(count));
+    Option* const added = options.data() + options.size() - count;
+    for (int64_t i = 0; i < count; ++i) {
+      const Real score = row.at(first + i);
+      added[i] = {score >= floor ? double{score} - peak : -INFINITY,
+                  static_cast<int32_t>(first + i), 1};
+    }
+    if (first <= blank && blank < first + count) added[blank - first].gap = -INFINITY;
+  }
+}
+
+// Adds the likeliest classes of a group that the constraint cannot tell apart. `workspace` has
+// capacity for all classes.
+template <class Real, class Format>
+void add_likeliest(const decode::Selection& selection, Row<Real, Format> row,
+                   const decode::ClassGroups::Group& group, Real peak, Candidate* workspace) {
+  const int32_t blank = selection.frames.blank;
+  const auto floor = static_cast<Real>(peak - widest_threshold);
+  Candidate* last =
+      gather_group(row, group, selection.batch.classes, selection.most, floor, workspace);
+  last = std::remove_if(workspace, last, [&](Candidate found) { return found.label == blank; });
+  for (const Candidate* found = workspace; found != last; ++found) {
+    const auto alike = static_cast<uint32_t>(last - found);
+    selection.options.options.push_back({found->probability - peak, found->label, alike});
+  }
+}
+
 template <class Real, class Format>
 void add_options(const decode::Selection& selection, Row<Real, Format> row, Real peak,
                  double log_best, Candidate* workspace) {
-  const decode::ClassGroups& groups = *selection.groups;
   const int32_t blank = selection.frames.blank;
-  const auto floor = static_cast<Real>(peak - widest_threshold);
-  std::vector<decode::Option>& options = selection.options.options;
-  for (const decode::ClassGroups::Group& group : groups.groups) {
-    Candidate* last =
-        gather_group(row, group, selection.batch.classes, groups.most, floor, workspace);
-    last = std::remove_if(workspace, last, [&](Candidate found) { return found.label == blank; });
-    const auto count = static_cast<uint32_t>(last - workspace);
-    options.resize(options.size() + count);
-    decode::Option* const added = options.data() + options.size() - count;
-    for (uint32_t i = 0; i < count; ++i) {
-      const auto [score, label] = workspace[i];
-      added[i] = {score - peak, label, groups.are_alike ? count - i : 1};
+  std::vector<Option>& options = selection.options.options;
+  for (const decode::ClassGroups::Group& group : selection.groups->groups) {
+    if (selection.groups->are_alike) {
+      add_likeliest(selection, row, group, peak, workspace);
+    } else {
+      add_all(row, group, selection.batch.classes, blank, peak, options);
     }
   }
   const double blank_score = row.at(blank);

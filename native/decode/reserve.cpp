@@ -45,7 +45,8 @@ void Search::choose_candidates(Poller& poller) {
     const Option* step = beam_[slot].is_leader ? best_step_to_end(beam_[slot], options) : nullptr;
     if (step && step->gap < least) add(step->gap, step->label);
   }
-  std::sort(candidates.begin() + first, candidates.end(), is_likelier);
+  std::sort(candidates.begin() + first, candidates.end(),
+            [](Candidate a, Candidate b) { return is_likelier(a, b); });
   const auto is_same = [](const Candidate& a, const Candidate& b) { return a.label == b.label; };
   candidates.erase(std::unique(candidates.begin() + first, candidates.end(), is_same),
                    candidates.end());
@@ -58,12 +59,14 @@ double Search::best_allowed_gap(Slice<Option> options, double blank_gap) {
   if (beam_.empty() || blank_gap == 0) return 0;
   Prefix& prefix = beam_[0];
   double best = blank_gap;
-  const Option* likeliest = options.first;
-  for (const Option& option : options) {
-    const bool is_repeat = option.label == prefix.label && prefix.on_label > prefix.on_blank;
-    if (is_repeat) best = std::max(best, option.gap);
-    if (option.gap > likeliest->gap) likeliest = &option;
+  const auto find = [&](auto matches) {
+    return std::find_if(options.first, options.last, matches);
+  };
+  if (prefix.on_label > prefix.on_blank) {
+    const Option* repeat = find([&](const Option& option) { return option.label == prefix.label; });
+    if (repeat != options.last) best = std::max(best, repeat->gap);
   }
+  if (best == 0) return 0;
   // Returns false if the option turns out to be forbidden.
   const auto consider = [&](const Option& option) {
     if (option.gap <= best || prefix.mass_before(option.label) == 0) return true;
@@ -74,7 +77,8 @@ double Search::best_allowed_gap(Slice<Option> options, double blank_gap) {
     return true;
   };
   // The likeliest class is usually allowed, and then no other need be looked at.
-  if (options.size() > 0) consider(*likeliest);
+  const Option* likeliest = find([](const Option& option) { return option.gap == 0; });
+  if (likeliest != options.last) consider(*likeliest);
   for (const Option* option = options.first; option != options.last && best < 0;) {
     option += consider(*option) ? 1 : option->alike;
   }
@@ -90,7 +94,7 @@ const Option* Search::best_step_to_end(Prefix& prefix, Slice<Option> options) {
     // The constraint says the same of all of these, so only the likeliest is put to it.
     const Option* likeliest = best;
     for (const Option& option : Slice<Option>{group, group + group->alike}) {
-      const bool is_better = !likeliest || option.gap > likeliest->gap;
+      const bool is_better = option.gap > (likeliest ? likeliest->gap : -INFINITY);
       if (is_better && prefix.mass_before(option.label) > 0) likeliest = &option;
     }
     if (likeliest == best) continue;
@@ -134,7 +138,7 @@ double Search::without_partial_bonus(const Prefix& prefix) {
   return factor_of(whole_steps(-scorer_.partial_bonus(prefix.state) * steps_per_nat));
 }
 
-void Search::choose_reserved() {
+[[gnu::flatten]] void Search::choose_reserved() {
   leaders_.clear();
   const double least = std::max(floor_.best() * std::exp(-widest_threshold), DBL_MIN);
   for (size_t slot = 0; slot < beam_.size(); ++slot) {
@@ -160,7 +164,7 @@ void Search::choose_reserved() {
 }
 
 // `best` is the largest mass without a partial bonus.
-void Search::reserve_runners_up(double best) {
+[[gnu::noinline]] void Search::reserve_runners_up(double best) {
   masses_.clear();
   for (const Prefix& prefix : beam_)
     masses_.push_back(prefix.next_mass() * without_partial_bonus(prefix));

@@ -20,16 +20,18 @@ double deficit_of(const Result& result) {
 
 }  // namespace
 
+bool needs_widening(const Result& result, const Decoder& decoder) {
+  const bool has_text = !result.hypotheses.empty() && !result.hypotheses[0].text.view().empty();
+  return !has_text && decoder.is_constrained() && deficit_of(result) >= least_deficit;
+}
+
 Result widened_if_empty(Result first, const Decoder& decoder, const OptionFrames& options,
                         size_t count, Poller& poller) {
-  const bool has_text = !first.hypotheses.empty() && !first.hypotheses[0].text.view().empty();
-  if (has_text || !decoder.is_constrained() || !options.has_all()) return first;
-  const double deficit = deficit_of(first);
-  if (deficit < least_deficit) return first;
+  if (!needs_widening(first, decoder) || !options.has_all()) return first;
 
   // A text that beats the empty one is less far below the likeliest path than that is.
   const Pruning usual = Pruning::of(decoder.options);
-  const double threshold = std::min(deficit + usual.beam_threshold, widest_threshold);
+  const double threshold = std::min(deficit_of(first) + usual.beam_threshold, widest_threshold);
   const size_t affordable = std::min(widest_beam, budget / (options.options.size() + 1));
   const Pruning wide{std::max(usual.width, affordable), std::max(usual.beam_threshold, threshold),
                      std::max(usual.class_threshold, threshold), true};

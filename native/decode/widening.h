@@ -17,7 +17,13 @@ struct Result {
   std::vector<Hypothesis> hypotheses;
 };
 
-// Returns `first`, unless it has no hypothesis or the empty text, and a wider search does better.
+// A wider search needs all frames' options again. These take 64 MB, and no more are kept.
+inline constexpr size_t most_kept_options = size_t{1} << 22;
+
+// Whether a constraint has left no hypothesis, or only the empty text where there is no silence.
+bool needs_widening(const Result& result, const Decoder& decoder);
+
+// Returns `first`, unless it needs widening and a wider search does better.
 Result widened_if_empty(Result first, const Decoder& decoder, const OptionFrames& options,
                         size_t count, Poller& poller);
 
