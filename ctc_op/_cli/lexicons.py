@@ -18,7 +18,9 @@ def words_of(text: str) -> list[str]:
     rows = [line.split() for line in lines]
     is_dictionary = _is_dictionary([row for row in rows if len(row) > 1], len(rows))
     words = (w for row in rows for w in (row[:1] if is_dictionary or _is_spelled(row) else row))
-    return [_VARIANT.sub("", word) for word in words if not _NOT_A_WORD.fullmatch(word)]
+    listed = [_VARIANT.sub("", word) for word in words if not _NOT_A_WORD.fullmatch(word)]
+    # A list that is all in capitals says nothing about case, and the model may write small letters.
+    return listed + [word.lower() for word in listed] if "".join(listed).isupper() else listed
 
 
 def _is_spelled(row: list[str]) -> bool:
