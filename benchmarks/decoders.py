@@ -1,6 +1,6 @@
 """The decoders that benchmarks/decoding.py compares, each set up to give the best text of a clip.
 
-The others run at beam 100 unless their name says otherwise, with weights that suit these clips.
+The others run at beam 100 and with weights that suit the clips, unless a name says otherwise.
 The narrow beams show what is left of the gap when both sides are tuned for speed.
 """
 
@@ -23,14 +23,16 @@ from flashlight.lib.text.dictionary import Dictionary
 import ctc_op
 
 Decode = Callable[[np.ndarray], str]
+Weights = tuple[float, float]  # of the language model, and the word bonus
 
-MARK = "\N{LOWER ONE EIGHTH BLOCK}"
+WORD_START = "\N{LOWER ONE EIGHTH BLOCK}"
 OURS, BEAM = "ctc-op, defaults", 100
+_FOR_LETTERS = {"lm_weight": 0.7, "word_bonus": 0.5}  # which suit the spoken letters
 DISTRIBUTIONS = ("pyctcdecode", "ctc-beam-decoder", "flashlight-text", "fast-ctc-decode", "kenlm")
 
 
 def ours(vocabulary: list[str], arpa: Path | None, **options: Any) -> Decode:
-    decoder = ctc_op.BeamDecoder(vocabulary, arpa, blank=-1 if MARK in vocabulary else 0, **options)
+    decoder = ctc_op.BeamDecoder(vocabulary, arpa, **options)
     return lambda clip: decoder.decode(clip, from_logits=False)[0].text
 
 
@@ -44,18 +46,22 @@ def _spellable_words(vocabulary: list[str], arpa: Path) -> list[str]:
 
 
 def _ours_with_lexicon(vocabulary: list[str], arpa: Path, **options: Any) -> Decode:
-    return ours(vocabulary, arpa, lexicon=_spellable_words(vocabulary, arpa), **options)
+    return ours(
+        vocabulary, arpa, lexicon=_spellable_words(vocabulary, arpa), **_FOR_LETTERS, **options
+    )
 
 
-def _like_pyctcdecode(module: str, vocabulary: list[str], arpa: Path) -> Decode:
-    build = importlib.import_module(module).build_ctcdecoder
-    decoder = build(vocabulary, str(arpa), unigrams=_words_of(arpa), alpha=0.7, beta=1.5)
+def _like_pyctcdecode(
+    module: str, vocabulary: list[str], arpa: Path, weights: Weights = (0.7, 1.5)
+) -> Decode:
+    build, (alpha, beta) = importlib.import_module(module).build_ctcdecoder, weights
+    decoder = build(vocabulary, str(arpa), unigrams=_words_of(arpa), alpha=alpha, beta=beta)
     return functools.partial(decoder.decode, beam_width=BEAM)
 
 
 def _subwords(word: str, classes: dict[str, int]) -> list[int]:
     """As SentencePiece's BPE splits a word: the merges that it learnt first come first."""
-    pieces = [MARK, *word]
+    pieces = [WORD_START, *word]
     while merges := [
         (classes[a + b], i)
         for i, (a, b) in enumerate(itertools.pairwise(pieces))
@@ -75,21 +81,23 @@ def _flashlight_options(beam: int, lm_weight: float) -> dict[str, Any]:
     }
 
 
-def _flashlight(vocabulary: list[str], arpa: Path, beam: int = BEAM) -> Decode:
+def _flashlight(
+    vocabulary: list[str], arpa: Path, weights: Weights | None = None, beam: int = BEAM
+) -> Decode:
     """Its decoder with a lexicon, set up as torchaudio does."""
     words, classes = _spellable_words(vocabulary, arpa), {t: c for c, t in enumerate(vocabulary)}
-    has_subwords = MARK in classes
-    blank, silence = (len(classes),) * 2 if has_subwords else (0, classes["|"])
+    has_subwords = WORD_START in classes
+    blank = classes.get("<pad>", len(classes))
+    silence = blank if has_subwords else classes["|"]
+    lm_weight, word_score = weights or (1 if has_subwords else 1.5, 0)
     model = KenLM(str(arpa), Dictionary([*words, "<unk>"]))
-    trie, start = flashlight.Trie(len(classes) + has_subwords, silence), model.start(False)
+    trie, start = flashlight.Trie(max(len(classes), blank + 1), silence), model.start(False)
     for index, word in enumerate(words):
         labels = _subwords(word, classes) if has_subwords else [classes[c] for c in word + "|"]
         trie.insert(labels, index, model.score(start, index)[1])
     trie.smear(flashlight.SmearingMode.MAX)
     options = flashlight.LexiconDecoderOptions(
-        word_score=0,
-        unk_score=-math.inf,
-        **_flashlight_options(beam, lm_weight=1 if has_subwords else 1.5),
+        word_score=word_score, unk_score=-math.inf, **_flashlight_options(beam, lm_weight)
     )
     decoder = flashlight.LexiconDecoder(options, trie, model, silence, blank, len(words), [], False)
 
@@ -109,7 +117,7 @@ def _flashlight_on_tokens(vocabulary: list[str], arpa: Path, beam: int = BEAM) -
     def decode(clip: np.ndarray) -> str:
         path = decoder.decode(clip.ctypes.data, *clip.shape)[0].tokens
         return "".join(vocabulary[c] for c, _ in itertools.groupby(path) if c != blank).replace(
-            MARK, " "
+            WORD_START, " "
         )
 
     return decode
@@ -131,6 +139,15 @@ def _greedy(vocabulary: list[str], _: Path) -> Decode:
 _beam_decoder = functools.partial(_like_pyctcdecode, "ctc_beam_decoder")
 _pyctcdecode = functools.partial(_like_pyctcdecode, "pyctcdecode")
 
+# Each peer, its default weights, and the weights of the model that are tried in tuning it.
+# flashlight has no defaults, so these are torchaudio's. It scores in log10, and the others in nats.
+TUNABLE: dict[str, tuple[Callable[..., Decode], Weights, list[float]]] = {
+    "ctc-beam-decoder": (_beam_decoder, (0.5, 1.5), [0.1, 0.2, 0.35, 0.5, 0.7]),
+    "flashlight-text": (_flashlight, (2, 0), [0.25, 0.5, 0.8, 1.2, 2]),
+    "pyctcdecode": (_pyctcdecode, (0.5, 1.5), [0.1, 0.2, 0.35, 0.5, 0.7]),
+}
+BONUSES = [0, 1.5, 3, 4.5]
+
 # For each race: the clips, the model, and the decoders, of which the first sets the pace.
 RACES: dict[str, tuple[str, str, dict[str, Callable[[list[str], Path], Decode]]]] = {
     "Letters, a model of words": (
@@ -138,7 +155,8 @@ RACES: dict[str, tuple[str, str, dict[str, Callable[[list[str], Path], Decode]]]
         "english",
         {
             OURS: ours,
-            "ctc-op, beam 100": functools.partial(ours, beam_width=BEAM),
+            "ctc-op, weights 0.7 and 0.5": functools.partial(ours, **_FOR_LETTERS),
+            "the same, beam 100": functools.partial(ours, beam_width=BEAM, **_FOR_LETTERS),
             "ctc-beam-decoder": _beam_decoder,
             "pyctcdecode": _pyctcdecode,
             "ctc-op, no model": lambda vocabulary, _: ours(vocabulary, None),
@@ -150,9 +168,9 @@ RACES: dict[str, tuple[str, str, dict[str, Callable[[list[str], Path], Decode]]]
         "noisy_speech",
         "english",
         {
-            "ctc-op, lexicon=": _ours_with_lexicon,
+            "ctc-op, weights 0.7 and 0.5": _ours_with_lexicon,
             "flashlight-text": _flashlight,
-            "ctc-op, beam 12": functools.partial(_ours_with_lexicon, beam_width=12),
+            "the same ctc-op, beam 12": functools.partial(_ours_with_lexicon, beam_width=12),
             "flashlight-text, beam 25": functools.partial(_flashlight, beam=25),
         },
     ),
@@ -165,6 +183,18 @@ RACES: dict[str, tuple[str, str, dict[str, Callable[[list[str], Path], Decode]]]
             "flashlight-text": _flashlight,
             "pyctcdecode": _pyctcdecode,
             "flashlight-text, beam 10": functools.partial(_flashlight, beam=10),
+        },
+    ),
+    "Parakeet, each at its default weights": (
+        "parakeet_speech",
+        "lower",
+        {
+            OURS: ours,
+            **{
+                name: functools.partial(make, weights=defaults)
+                for name, (make, defaults, _) in TUNABLE.items()
+            },
+            "ctc-op, no model": lambda vocabulary, _: ours(vocabulary, None),
         },
     ),
     "Subwords, a model of tokens": (

@@ -1,4 +1,4 @@
-"""The beam search against other decoders; each kind of model and constraint; long input; loading.
+"""The beam search against other decoders; models, constraints and tuning; long input; loading.
 
 It reads its clips and models from the folder that CTC_OP_DATA names.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import functools
 import gzip
+import itertools
 import math
 import multiprocessing
 import os
@@ -23,18 +24,20 @@ import numpy as np
 
 import ctc_op
 from benchmarks import common, decoders
-from tests.decoding.errors import MARK, word_error_rate
+from tests.decoding.errors import PUNCTUATION, character_error_rate, word_error_rate
 
 
 class Speech:
-    """Fifty noisy sentences, spoken or printed, as log-probabilities, which every decoder takes."""
+    """Noisy sentences, spoken or printed, as log-probabilities, which every decoder takes."""
 
     def __init__(self, path: Path) -> None:
         with np.load(path) as data:
             self.texts, self.vocabulary, self.hotwords = (
                 data[name].tolist() for name in ("texts", "vocab", "hotwords")
             )
-            logits = [data[f"logits_{n}"].astype(np.float32) for n in range(len(self.texts))]
+            logits = [
+                data[f"logits_{n}"].astype(np.float32, order="C") for n in range(len(self.texts))
+            ]
         self.clips = [x - np.logaddexp.reduce(x, axis=1, keepdims=True) for x in logits]
         self.frames = sum(map(len, self.clips))
 
@@ -99,15 +102,17 @@ def modes(folder: Path, _: int) -> None:
         common.print_row([name, speech.errors(texts), others, len(names)])
 
     printed = Speech(folder / "subword_ocr.npz")
-    marks = len(MARK.findall(" ".join(printed.texts)))
-    common.print_header("OCR in subwords", "Word errors", f"Marks written, for {marks} printed")
+    count = len(PUNCTUATION.findall(" ".join(printed.texts)))
+    common.print_header(
+        "OCR in subwords", "Word errors", f"Punctuation written, for {count} printed"
+    )
     for name, model in [
         ("no model", None),
-        ("a model of words", folder / "lower.arpa"),
+        ("a model of words", english),
         ("a model of tokens", folder / "pieces.arpa"),
     ]:
         texts = printed.read(decoders.ours(printed.vocabulary, model))
-        common.print_row([name, printed.errors(texts), len(MARK.findall(" ".join(texts)))])
+        common.print_row([name, printed.errors(texts), len(PUNCTUATION.findall(" ".join(texts)))])
 
     plates, plate = dict(np.load(folder / "plates.npz")), r"[A-Z]{2}\d\d [A-Z]{3}"
     common.print_header(f"{len(plates['texts'])} licence plates", "Right", "Well formed")
@@ -122,6 +127,94 @@ def modes(folder: Path, _: int) -> None:
                 *(f"{np.mean(share):.1%}" for share in shares),
             ]
         )
+
+
+def tuning(folder: Path, _: int) -> None:
+    """Errors on clips that the tuning did not see: each half is read with the other's weights."""
+    halves = slice(0, None, 2), slice(1, None, 2)
+    folds = list(zip(halves, reversed(halves), strict=True))
+
+    def errors(speech: Speech, read_unseen: Callable[[slice, slice], list[str]]) -> str:
+        texts = [""] * len(speech.texts)
+        for seen, unseen in folds:
+            texts[unseen] = read_unseen(seen, unseen)
+        return speech.errors(texts)
+
+    common.print_header("`tuned`", "Defaults", "Tuned on the other half", "Tuned on all")
+    for name in "parakeet_speech", "noisy_speech", "subword_ocr":
+        speech = Speech(folder / f"{name}.npz")
+        decoder = ctc_op.BeamDecoder(speech.vocabulary, folder / "english.arpa")
+        read = functools.partial(_read_tuned, decoder, speech)
+        defaults = speech.errors([decoder.decode(clip)[0].text for clip in speech.clips])
+        on_all = speech.errors(read(slice(None), slice(None)))
+        common.print_row([name, defaults, errors(speech, read), on_all])
+
+    speech = Speech(folder / "parakeet_speech.npz")
+    common.print_header("Peers on Parakeet", "Defaults", "Tuned on the other half", "Tuned on all")
+    for name, (make, defaults, lm_weights) in decoders.TUNABLE.items():
+        grid = {
+            weights: speech.read(make(speech.vocabulary, folder / "lower.arpa", weights))
+            for weights in itertools.product(lm_weights, decoders.BONUSES)
+        }
+        read = functools.partial(_read_best, list(grid.values()), speech)
+        on_all = speech.errors(read(slice(None), slice(None)))
+        common.print_row([name, speech.errors(grid[defaults]), errors(speech, read), on_all])
+
+
+def _read_tuned(
+    decoder: ctc_op.BeamDecoder, speech: Speech, seen: slice, unseen: slice
+) -> list[str]:
+    tuned = decoder.tuned(speech.clips[seen], speech.texts[seen], progress=False)
+    return [tuned.decode(clip)[0].text for clip in speech.clips[unseen]]
+
+
+def _read_best(grid: list[list[str]], speech: Speech, seen: slice, unseen: slice) -> list[str]:
+    return min(grid, key=lambda texts: word_error_rate(speech.texts[seen], texts[seen]))[unseen]
+
+
+PATTERNS = {
+    "date": r"\d{4}-\d\d-\d\d",
+    "zhdate": r"\d{4}年\d\d?月\d\d?日",
+    "iban": r"DE[0-9]{2}( [0-9]{4}){4} [0-9]{2}",
+    "ja": r"\w+。?",
+}
+
+
+def many_classes(folder: Path, rounds: int) -> None:
+    """PaddleOCR's 18,710 classes: errors in each kind of line, and what a pattern costs."""
+    lines = Speech(folder / "paddle_ocr.npz")
+    kinds, vocabulary = np.load(folder / "paddle_ocr.npz")["kinds"], lines.vocabulary
+
+    def read(decode: decoders.Decode, *chosen: str) -> list[str]:
+        return [decode(lines.clips[n]) for n in np.flatnonzero(np.isin(kinds, chosen))]
+
+    def errors(decode: decoders.Decode, *chosen: str) -> str:
+        truths = np.array(lines.texts)[np.isin(kinds, chosen)]
+        return f"{character_error_rate(truths, read(decode, *chosen)):.1%}"
+
+    groups = {
+        "English": ["en"],
+        "Chinese": ["zh", "mixed"],
+        "Japanese": ["ja"],
+        "Numbers": ["date", "zhdate", "iban"],
+    }
+    plain = decoders.ours(vocabulary, None)
+    common.print_header("PaddleOCR's character errors", *groups)
+    for name, decode in [
+        ("no model", plain),
+        ("a model of English", decoders.ours(vocabulary, folder / "english.arpa")),
+        ("hotwords", decoders.ours(vocabulary, None, hotwords=lines.hotwords)),
+    ]:
+        common.print_row([name, *(errors(decode, *chosen) for chosen in groups.values())])
+
+    common.print_header("Pattern", "Errors without", "Errors with", "ms without", "Times as long")
+    for kind, pattern in PATTERNS.items():
+        both = {"without": plain, "with": decoders.ours(vocabulary, None, pattern=pattern)}
+        calls = {name: functools.partial(read, decode, kind) for name, decode in both.items()}
+        without, with_pattern = common.time_calls(calls, rounds).values()
+        ratio = f"{with_pattern.median / without.median:.1f}"
+        rates = (errors(decode, kind) for decode in both.values())
+        common.print_row([f"`{pattern}`", *rates, without, ratio])
 
 
 def long_and_parallel(folder: Path, rounds: int) -> None:
@@ -205,15 +298,21 @@ def loading(folder: Path) -> None:
 
 
 def unpack(data: Path, folder: Path) -> None:
-    """The peers read only plain ARPA files, and the OCR model writes in lower case."""
-    for name in "noisy_speech.npz", "subword_ocr.npz", "plates.npz":
-        (folder / name).write_bytes((data / name).read_bytes())
+    """The peers read only plain ARPA files, and need them in the recogniser's letter case."""
+    for name in "noisy_speech", "parakeet_speech", "subword_ocr", "paddle_ocr", "plates":
+        (folder / f"{name}.npz").write_bytes((data / f"{name}.npz").read_bytes())
     for name in "english.arpa", "pieces.arpa":
         (folder / name).write_bytes(gzip.decompress((data / f"{name}.gz").read_bytes()))
     (folder / "lower.arpa").write_bytes((folder / "english.arpa").read_bytes().lower())
 
 
-PARTS = {"peers": against_peers, "modes": modes, "scaling": long_and_parallel}
+PARTS = {
+    "peers": against_peers,
+    "modes": modes,
+    "tuning": tuning,
+    "classes": many_classes,
+    "scaling": long_and_parallel,
+}
 
 
 def main() -> None:
