@@ -59,17 +59,18 @@ class BeamDecoder:
         lm_weight: pyctcdecode's `alpha`. `tuned` finds the best for your data.
         word_bonus: pyctcdecode's `beta`. By default it makes up for half of what the model
             charges for an average word, and is 0 without a model.
-        unknown_word_penalty: what a word that the model lacks costs, beyond its score as <unk>.
+        unknown_word_penalty: what a word that the model lacks costs, beyond its score as `<unk>`.
             With inf, only the model's words and the hotwords are written.
         unknown_letter_penalty: what each of its letters costs, so that gluing words does not pay.
-        sentence_boundaries: whether the model scores an utterance from <s> to </s>.
+        sentence_boundaries: whether the model scores an utterance from `<s>` to `</s>`.
         hotwords: words and phrases to favour, which the model need not know; or a mapping from
             each to its bonus.
         hotword_bonus: what each letter of a hotword earns, unless `hotwords` is a mapping.
         lexicon: the only words that may be written, with the hotwords. Each may also be
             capitalised, or joined to others by hyphens.
         pattern: a regular expression that the whole text must match. It needs ctc-op[pattern].
-        beam_width: the most prefixes that are kept after a frame, up to 2^20.
+        beam_width: the most prefixes that are kept after a frame, up to 2^20. Hotwords and
+            constraints add a small reserve.
         beam_threshold: prefixes this many nats below the best are dropped. With inf, nothing but
             the width limits the search.
         class_threshold: classes this many nats below a frame's likeliest allowed class are not

@@ -17,10 +17,12 @@ class Hypothesis:
     """One possible text of an utterance. `BeamDecoder` makes these.
 
     Attributes:
-        text: what its labels spell, with one space wherever their tokens have a word boundary.
+        text: what its labels spell, with one space wherever their tokens have a word boundary. A
+            special token such as `<unk>` appears as it is written, but is in none of the `words`.
         labels: its classes, without blanks.
         score: the objective that the decoder maximises, in nats.
         ctc_score: the first term of that: ln P(labels), summed over the paths that the beam kept.
+            It is at most minus `ctc_loss`.
         frames: how many were decoded.
     """
 
@@ -46,9 +48,10 @@ class Hypothesis:
 
     @property
     def words(self) -> list[Word]:
-        """Each word with its frames and confidence, from the best path of these labels.
+        """Each word with its frames and confidence, as `Alignment.words` gives them.
 
-        They are worked out when first asked for. The scores that were decoded are not needed.
+        They come from the best path of these labels among the classes that the search tried, and
+        are worked out when first asked for. The scores that were decoded are not needed.
         """
         words = self._words
         if callable(words):

@@ -76,10 +76,10 @@ class LanguageModel:
         return int(lib.ctc_op_model_order(self._handle))
 
     def score(self, text: str) -> float:
-        """The natural logarithm of the sentence's probability, from <s> to </s>.
+        """The natural logarithm of the sentence's probability, from `<s>` to `</s>`.
 
-        ASCII white space separates words. A word that the model lacks counts as <unk>. Letter case
-        matters only if the model has words in both cases.
+        ASCII white space separates words. A word that the model lacks counts as `<unk>`. Letter
+        case matters only if the model has words in both cases.
         """
         if not isinstance(text, str):
             raise TypeError(f"text must be a string, not a {type(text).__name__}")

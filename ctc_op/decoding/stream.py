@@ -118,7 +118,10 @@ class Stream:
     @property
     @_alone
     def text(self) -> str:
-        """The best text so far. Later frames may change it, and its last word may be unfinished."""
+        """The best text so far. Later frames may change it.
+
+        Its last word may be unfinished, so it need not meet a constraint yet.
+        """
         if self._final is not None:
             return self._final[0].text if self._final else ""
         return string_of(self._read().text)
