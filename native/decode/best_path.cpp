@@ -24,6 +24,8 @@ double probability_of(const Frames& frames, size_t t, int32_t label) {
 
 void BestPath::finish(Poller& poller) {
   columns_.reserve(frames_.size());
+  moves_.reserve(8 * frames_.size());
+  spans_.reserve(route_.labels.size());
   while (frames_done() < frames_.size()) add_column(poller);
   const bool ends_on_label = high_ > low_ && high_ % 2 == 0 && scores_[high_ - 1] > scores_[high_];
   trace_back(columns_.size(), high_ - ends_on_label);
