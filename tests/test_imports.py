@@ -24,7 +24,8 @@ ALLOWED = {
     "_core": {"_warnings", "_cffi_backend"},
     "_stored": set(),
     "_warnings": set(),
-    "alignment": {"_cached", "_core", "_warnings", "label_graph", "transcript", "vocabulary"},
+    "alignment": {"_cached", "_core", "_warnings", "label_graph", "transcript", "vocabulary"}
+    | {"unicode_rbnf"},
     "decoding": {"_cached", "_core", "_warnings", "transcript", "vocabulary", "interegular"},
     "functional": {"_core", "label_graph"},
     "graph": set(),
@@ -43,7 +44,7 @@ ALLOWED = {
     "torch": {"_core", "_warnings", "label_graph", "torch*"},
     "transcript": {"_cached", "_core", "_stored", "vocabulary"},
     "transformers": {"_core", "graph", "op", "pycuda"},
-    "vocabulary": {"_cached", "_core", "_warnings"},
+    "vocabulary": {"_cached", "_core", "_warnings", "anyascii", "wcwidth"},
     "warpctc": {"_core"},
 }
 
@@ -128,6 +129,7 @@ def test_cffi_and_pycuda_stay_in_their_files():
 def test_importing_the_package_loads_no_framework_and_no_cuda():
     loaded = run_python("import sys, ctc_op; print(*sys.modules)").split()
     assert not {*FRAMEWORKS, "pycuda", "matplotlib", "typing_extensions"} & set(loaded)
+    assert not {"anyascii", "unicode_rbnf", "wcwidth"} & set(loaded)
 
 
 def test_hugging_faces_transformers_is_not_hidden():

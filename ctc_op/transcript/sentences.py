@@ -11,6 +11,7 @@ _NO_STOP = re.compile(rf"\W*(?:{_TITLES}|(?:\w\.)*[^\W\dI])\.\s*", re.IGNORECASE
 _ABBREVIATION = re.compile(
     rf"(?i:{_TITLES}|etc)|k[gm]|[cm]m|[IVX]{{2,}}|(?![AEIOUY])[A-Z](?:(?![aeiouy])[a-z])+"
 )
+_WITHOUT_VOWELS = re.compile(r"(?i)[b-df-hj-np-tv-xz]+|oz")
 _DIRECTION = r"(?:[\[\u3010][^\[\]\u3010\u3011]{1,200}[\]\u3011])+"
 _IN_PARENTHESES = re.compile(
     r"(?m)^[- ]*(\([^()\n]{4,40}\))"
@@ -38,6 +39,16 @@ def asides(text: str) -> Iterator[tuple[int, int]]:
 def is_abbreviation(word: str) -> bool:
     """Whether it is said otherwise than it is spelled, like Mr, VIII, or Ltd with no vowel."""
     return _ABBREVIATION.fullmatch(word) is not None
+
+
+def is_latin_abbreviation(word: str) -> bool:
+    """Whether a word with its punctuation is e.g. or i.e., which are mostly said in English."""
+    return re.fullmatch(r"(?i)\W*(?:e\.g|i\.e)\W*", word) is not None
+
+
+def may_be_abbreviation(word: str) -> bool:
+    """Whether it is one, or looks like one, as a word without vowels such as mph does."""
+    return is_abbreviation(word) or _WITHOUT_VOWELS.fullmatch(word) is not None
 
 
 def line_breaks(between: str) -> int:

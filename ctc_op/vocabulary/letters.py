@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Set
+
+from ctc_op._cached import cached_property
 
 APOSTROPHES = "'\u2019\u2018\u02bc\u00b4\uff07`"
 _SPOKEN_SYMBOLS = "%&@#§°+=\u00d7÷±"  # and every currency's sign
@@ -14,10 +17,11 @@ _OPTIONAL_DIACRITICS = re.compile(
     "[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7"
     "\u0610-\u061a\u0640\u064b-\u0652\u0656-\u065f\u0670\u06d6-\u06dc\u06df-\u06e4\u0730-\u074a]"
 )
-# Letters that Unicode does not decompose.
-_PLAIN_LETTERS = str.maketrans(
-    {"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "þ": "th"}
-)
+# Arabic keyboards and encodings have the first of each pair, and Persian and Urdu ones the second.
+_VARIANTS = {"\u064a": "\u06cc", "\u0643": "\u06a9"}
+_VARIANTS |= {second: first for first, second in _VARIANTS.items()}
+_FIRST_PHONETIC_LETTER = "\u0250"  # Before the IPA's block, every letter is an ordinary Latin one.
+_FEW_LETTERS = 10  # A model with fewer of a script has them only by accident.
 _ONE_FORM = str.maketrans(dict.fromkeys(APOSTROPHES, "'") | {"\u0131": "i"})
 _ACCENTED_GREEK = "άέήίόύώ"
 # Capitals lose the dot of i and the accents of Greek.
@@ -52,9 +56,23 @@ def width(text: str) -> int:
     """In columns: a Chinese character takes two, and an accent none."""
     if text.isascii():
         return len(text)
-    return sum(
-        2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text
-    )
+    from wcwidth import wcwidth
+
+    return sum(max(0, wcwidth(character)) for character in text)
+
+
+def romanise(text: str) -> str:
+    """In ASCII, by a table that takes no account of the language or of neighbouring letters."""
+    if text.isascii():
+        return text
+    from anyascii import anyascii
+
+    return anyascii(text)
+
+
+def _script_of(letter: str) -> str:
+    """The first word of its name in Unicode, such as LATIN, CYRILLIC or CJK."""
+    return unicodedata.name(letter, "").partition(" ")[0]
 
 
 def likeness(word: str) -> str:
@@ -145,6 +163,21 @@ class Alphabet:
         characters = [self._fold_character(character) for character in self.usual_case(normal)]
         return None if None in characters else "".join(filter(None, characters))
 
+    def romanised(self, text: str) -> str | None:
+        """The text in this alphabet's Latin letters, or None if that is not how the model would
+        write it, because the model has the text's own script or lacks Latin.
+        """
+        scripts = {_script_of(character) for character in text if character.isalpha()}
+        if text.isascii() or not scripts or scripts & self._other_scripts:
+            return None
+        return self.fold("".join(filter(str.isalnum, romanise(text))).lower()) or None
+
+    @cached_property
+    def _other_scripts(self) -> set[str]:
+        """Those that it has beside Latin."""
+        counts = Counter(_script_of(c) for c in self.characters if c.isalpha())
+        return {script for script, count in counts.items() if count >= _FEW_LETTERS} - {"LATIN"}
+
     def capitalised(self, word: str) -> str:
         """With its first letter in upper case, as at the start of a sentence."""
         first = next((i for i, character in enumerate(word) if character.isalnum()), 0)
@@ -158,7 +191,8 @@ class Alphabet:
         decomposed = unicodedata.normalize("NFKD", character)
         bare = "".join(c for c in decomposed if not is_attached(c))
         composed = unicodedata.normalize("NFKC", character)
-        plain = bare.casefold().translate(_PLAIN_LETTERS)
+        is_latin = bare.isalpha() and max(bare) < _FIRST_PHONETIC_LETTER
+        plain = romanise(bare).lower() if is_latin else _VARIANTS.get(bare, bare.casefold())
         return self._first_writable(character, composed, decomposed, bare, plain)
 
     def _first_writable(self, *forms: str) -> str | None:

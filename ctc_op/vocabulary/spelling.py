@@ -50,6 +50,7 @@ class Speller:
     Attributes:
         alphabet: the characters that it can write.
         space: the class that comes between words, if the words' own tokens do not show their ends.
+        marks_words: whether any token shows where words end. A vocabulary of phonemes has none.
         silent: the classes besides the blank that are not speech: separators and punctuation.
         optional: the classes of diacritics that a word may have or lack, as in Arabic and Hebrew.
     """
@@ -70,6 +71,7 @@ class Speller:
         self._tokeniser = Tokeniser(pieces, [*whole, *usable])
         has_affixes = any(any(pieces[c][1:]) and pieces[c].text for c in usable)
         self.space = None if has_affixes else self._tokeniser.space
+        self.marks_words = has_affixes or self.space is not None
         self._starts_with_space = has_affixes and pieces.separator == SENTENCEPIECE
         self._special = {
             token: c
@@ -211,6 +213,8 @@ class Speller:
     def _parts(self, word: str, follows_space: bool = True) -> tuple[Part, ...]:
         if word.isalpha() and word.isascii():
             return (Part(word, self._spell(word, follows_space)),)
+        if follows_space and self._is_whole_token(word):
+            return (Part(word, tuple(self._tokeniser.labels(word)[-1:])),)
         parts: list[Part] = []
         for kind, group in itertools.groupby(word, self._kind):
             run = "".join(group).strip(APOSTROPHES)
@@ -222,6 +226,18 @@ class Speller:
             parts.append(part)
         return tuple(parts)
 
+    def _is_whole_token(self, word: str) -> bool:
+        """Whether it is a token whose punctuation must stay, such as the phonemes "{" and "a:"."""
+        has_punctuation = all if self.marks_words else any
+        is_token = self._tokeniser.has_token(word) and not has_unspaced(word)
+        return is_token and has_punctuation(map(is_silent, word))
+
+    def is_romanised(self, text: str) -> bool:
+        """Whether a part with this text is spelled in Latin letters in place of its own."""
+        if text.isascii() or self.alphabet.fold(text) is not None:
+            return False
+        return self.alphabet.romanised(text) is not None
+
     def _kind(self, character: str) -> str:
         if character.isalnum() or character in self._inner_apostrophes or is_attached(character):
             return "word"
@@ -230,6 +246,12 @@ class Speller:
         return "symbol" if is_spoken_symbol(character) else "break"
 
     def _spell(self, run: str, follows_space: bool) -> tuple[int, ...]:
+        if labels := self._spell_in_own_script(run, follows_space):
+            return labels
+        romanised = self.alphabet.romanised(run)
+        return self._spell_in_own_script(romanised, follows_space) if romanised else ()
+
+    def _spell_in_own_script(self, run: str, follows_space: bool) -> tuple[int, ...]:
         if self._encode is None:  # The aligner lets the model add the optional diacritics.
             forms = (self.alphabet.fold(form) for form in (without_optional_diacritics(run), run))
             spellings = (self._tokeniser.labels(form, follows_space) for form in forms if form)

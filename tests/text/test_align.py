@@ -133,9 +133,71 @@ def test_a_number_may_have_more_speech_than_its_length_suggests():
     assert heard(spoken, "international x", vocabulary, separator="▁") == (spoken, [])
 
 
-def test_a_text_in_another_script_is_warned_of():
-    with pytest.warns(UserWarning, match="cannot spell most of the text"):
-        heard("GOOD|MORNING", "Доброе утро, дорогие друзья")
+def test_a_script_that_the_model_lacks_is_romanised():
+    spoken, text = "DOBROE|UTRO|DOROGIE|DRUZYA", "Доброе утро, дорогие друзья"
+    assert heard(spoken, text) == (spoken.split("|"), [])
+    assert heard("THE|FERRY|LEAVES|AT|NOON", text) == ([None] * 4, ["THE|FERRY|LEAVES|AT|NOON"])
+
+
+def test_a_lone_foreign_name_may_be_said_in_the_speakers_language():
+    assert heard("TO|ATHENS|WE|GO", "to Αθήνα we go") == (["TO", "ATHENS", "WE", "GO"], [])
+
+
+def test_a_rare_letter_of_the_models_own_script_is_not_romanised():
+    vocabulary = [*LETTERS, *"你好世界年再见今天气很"]
+    assert heard("你好很世界", "你好狠世界", vocabulary) == ([*"你好很世界"], [])
+
+
+@pytest.mark.parametrize("text", ["Nobody", "Nobody can spell this sentence: да"])
+def test_a_text_that_cannot_be_spelled_or_romanised_is_refused(text):
+    vocabulary = ["_", "|", *"данет"]
+    with pytest.raises(ValueError, match="cannot spell most of the text, starting with 'Nobody'"):
+        heard("да", text, vocabulary)
+    assert heard("да|нет", "INTERVIEWER ONE: да\nINTERVIEWER TWO: нет", vocabulary)[1] == []
+
+
+@pytest.mark.parametrize("separator", [None, ""])
+def test_a_phoneme_that_looks_like_punctuation_gets_its_time(separator):
+    phonemes = ["D", "@", "k", "{", "t", "a:", "d", "{", "r\\"]
+    vocabulary = ["_", *sorted(set(phonemes))]
+    assert heard(phonemes, " ".join(phonemes), vocabulary, separator=separator) == (phonemes, [])
+
+
+def test_punctuation_that_is_a_token_gets_a_time_where_the_model_writes_it():
+    vocabulary, text = [*LETTERS, "{", "!"], "k { t now !"
+    found = align_text(said("K|{|T|NOW", vocabulary), text, vocabulary)
+    assert ([word.start for word in found.words], found.unspoken) == ([0, 4, 8, 12, None], [])
+
+
+def test_a_paragraph_of_japanese_has_many_words():
+    spoken, unspoken = "今日はいい天気ですね午後から公園へ行きましょう", "傘を忘れないで。"
+    vocabulary = ["_", "|", *sorted(set(spoken + unspoken[:-1]))]
+    found = align_text(said(spoken, vocabulary), f"{spoken}。{unspoken}", vocabulary)
+    assert len(found.words) == len(spoken + unspoken) - 1
+    assert "".join(word.text for word in found.unspoken) == unspoken
+
+
+@pytest.mark.parametrize("extra", ["", "0123456789", "0123456789.%"])
+def test_a_model_may_write_out_what_it_could_have_spelled(extra):
+    words = ["IN", "NINETEEN|EIGHTY|FOUR", "AT", "GATE", "TWELVE", "I", "DID", "SIXTY"]
+    words += ["MILES|PER|HOUR", "WITH", "MISTER", "BROWN"]
+    text, vocabulary = "In 1984 at gate 12 I did 60 mph with Mr. Brown", [*LETTERS, *extra]
+    found, rest = heard("|".join(words), text, vocabulary)
+    assert (found[:7], found[9:], rest) == (words[:7], words[9:], [])
+    assert "|".join(found[7:9]) == "SIXTY|MILES|PER|HOUR"
+
+
+def test_what_the_model_writes_as_typed_keeps_its_labels():
+    vocabulary = [*LETTERS, *"0123456789"]
+    found = align_text(said("SIXTY|MPH|IN|1984", vocabulary), "60 mph in 1984", vocabulary)
+    assert [word.confidence > 0.99 for word in found.words] == [False, True, True, True]
+
+
+def test_a_number_that_nobody_said_is_unspoken():
+    assert heard("THE|FINAL|__SCORE", "The final 1999 score") == (
+        ["THE", "FINAL", None, "SCORE"],
+        [],
+    )
 
 
 def test_a_script_without_spaces_is_timed_token_by_token():

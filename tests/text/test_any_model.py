@@ -140,9 +140,10 @@ def test_random_texts_and_scores_raise_nothing_but_a_refusal(kind, rng, tmp_path
         logits += rng.normal(0, rng.choice([1, 8]), logits.shape)
         logits[rng.random(logits.shape) < 0.02] = -np.inf
 
-        found = align_text(
-            logits, text, model.vocabulary, frame_seconds=0.02, all_spoken=rng.random() < 0.3
-        )
+        options = {"frame_seconds": 0.02, "all_spoken": rng.random() < 0.3}
+        enough_to_spell = " ".join(words * 2)  # A text that is mostly in another script is refused.
+        found = align_text(logits, f"{text} {enough_to_spell}", model.vocabulary, **options)
+        assert all(row.start < row.end for row in found.refined().training_rows())
         times = [time for word in found.words if word.end for time in word[2:4]]
         assert times == sorted(times)
         assert all(0 <= line.confidence <= 1 for line in found.lines)

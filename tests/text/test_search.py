@@ -7,7 +7,8 @@ import pytest
 from ctc_op._core.inputs import unlabelled_batch
 from ctc_op._core.options import make_options
 from ctc_op._core.views import view_of
-from ctc_op.alignment.search import IN_BLANK, IN_GAP, IN_LABEL, Costs, Lattice, Search
+from ctc_op.alignment.text.lattice import Costs, Lattice, Point
+from ctc_op.alignment.text.search import IN_BLANK, IN_GAP, IN_LABEL, Search
 
 SILENT = [1]
 
@@ -63,10 +64,13 @@ def random_case(rng, frames, count, classes):
     return scores, labels, boundaries, rng.integers(0, 3, count + 1).cumsum() / 8, costs
 
 
-def search(scores, labels, boundaries, skip_sums, costs, from_logits=True):
+def search(scores, labels, boundaries, skip_sums, costs, from_logits=True, end_costs=None):
     batch = unlabelled_batch(view_of(scores), None, make_options(from_logits=from_logits))
-    (found := Search(batch, SILENT)).run(Lattice(labels, boundaries, np.diff(skip_sums), costs))
-    return found.path
+    lattice = Lattice(
+        labels, np.flatnonzero(boundaries < np.inf), boundaries, np.diff(skip_sums), costs
+    )
+    whole = Point(0, 0), Point(len(labels), len(scores))
+    return Search(batch, SILENT).best_path(lattice, whole, end_costs)
 
 
 @pytest.mark.parametrize(
@@ -80,18 +84,25 @@ def search(scores, labels, boundaries, skip_sums, costs, from_logits=True):
         (1100, 130, 9, 1),
     ],
 )
-def test_the_path_is_the_best_of_all(frames, count, classes, cases, rng, instruction_set):
+@pytest.mark.parametrize("is_open_ended", [False, True])
+def test_the_path_is_the_best_of_all(
+    frames, count, classes, cases, is_open_ended, rng, instruction_set
+):
     for _ in range(cases):
         scores, labels, boundaries, skip_sums, costs = case = random_case(
             rng, frames, count, classes
         )
         states, moves, starts, ends = table(labels, boundaries, skip_sums, costs)
+        end_costs = rng.integers(0, 40, count + 1) / 4 if is_open_ended else None
+        if is_open_ended:
+            reached = [i + (kind == IN_LABEL) for i, kind in states]
+            ends = np.maximum(ends - end_costs[-1], -end_costs[reached])
         emitted = emissions(scores, states, labels, boundaries, costs)
         best = starts + emitted[0]
         for row in emitted[1:]:
             best = (best[:, None] + moves).max(axis=0) + row
 
-        found = search(*case)
+        found = search(*case, end_costs=end_costs)
         path = [states.index(state) for state in zip(found.places, found.states, strict=True)]
         own = starts[path[0]] + moves[path[:-1], path[1:]].sum() + ends[path[-1]]
         assert own + emitted[np.arange(frames), path].sum() == (best + ends).max()

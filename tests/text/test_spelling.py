@@ -23,6 +23,8 @@ from tests.text.test_align import LETTERS, said
         ("كتب", "كَتَبَ"),
         ("שָׁלוֹם", "שלום"),
         ("שלום", "שָׁלוֹם"),
+        ("\u064a\u0643", "\u06cc\u06a9"),  # Persian, typed with the Arabic yeh and kaf
+        ("Łódź Ærø Ħal Guðrún", "LODZ|AERO|HAL|GUDRUN"),
         ("O\u2019Brien café Jean-Luc", "O'BRIEN|CAFE|JEAN|LUC"),
     ],
 )

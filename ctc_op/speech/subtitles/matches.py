@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import statistics
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ from ctc_op.transcript.words import TextWord, spoken
 # onto speech gets about 0.25, and a right one in an echoing room about 0.35. So the lower threshold
 # tells nothing of a single line, and is used only if most of the text passes it.
 _CLEAR, _CLEAR_IN_HARD_SPEECH, _MOST = 0.5, 0.25, 2 / 3
+# A wrong line that is forced onto clear speech can pass that too, but its `TextLine.confidence` is
+# below this, since the model is sure of other letters.
+_FORCED = 0.05
 _LEAST_SHARE_HEARD = 0.2  # Subtitles in two or three languages at once have more than this.
 
 
@@ -52,6 +56,9 @@ def find(script: Script, found: TextAlignment, name: str) -> dict[int, Match]:
     lines_at, positions = _lines_at(script, found), best_positions(script, found)
     lines = [line for position in positions.values() for line in lines_at[position]]
     is_hard = _share(lines, _CLEAR) < 0.5 and _share(lines, _CLEAR_IN_HARD_SPEECH) >= _MOST
+    is_hard = (
+        is_hard and statistics.median(line.confidence for line in found.lines if line.end) > _FORCED
+    )
     threshold = _CLEAR_IN_HARD_SPEECH if is_hard else _CLEAR
     if (share := _share(lines, threshold)) < _LEAST_SHARE_HEARD:
         raise ValueError(

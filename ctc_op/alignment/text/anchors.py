@@ -1,0 +1,148 @@
+"""Where a long recording and its text can be cut, so that the work grows only with their length.
+
+An anchor is a run of labels that the text shares with the greedy transcript. The longest chain of
+anchors that rises in both shows the path's course. It is cut only where the chain keeps a steady
+pace, so every passage that is missing, added or in doubt lies well inside one piece, and the search
+decides. Nor is it cut at an anchor that might belong to another repetition of the same words.
+"""
+
+from __future__ import annotations
+
+import bisect
+import math
+
+import numpy as np
+
+from ctc_op._core.arrays import Array
+from ctc_op.alignment.text.greedy import Greedy
+from ctc_op.alignment.text.lattice import Lattice, Point
+
+_WHOLE_CELLS = 2**25  # A lattice of up to this many frames times labels is searched whole.
+_PIECE_FRAMES = 750  # the fewest between two cuts
+_ANCHOR_BITS = 72  # of information in an anchor: about 18 letters, or 8 Chinese characters
+_TRACE_BITS = 48  # in a match that shows where in a book a clip may be
+_MATCHES_PER_KEY = 1.5  # on average, so that finding the chain takes linear time
+_MARGIN = 10  # in anchors' lengths: how far on each side of a cut the chain must be steady
+_MOST_DRIFT = 0.2  # the share by which the text and the transcript may differ in length there
+_MOST_ROUNDS = 16
+
+
+def cuts_at_anchors(lattice: Lattice, greedy: Greedy) -> list[Point]:
+    """Points that the best path goes through."""
+    written, frames = greedy.labels, greedy.label_starts
+    if not len(written) or int(frames[-1]) * len(lattice.labels) <= _WHOLE_CELLS:
+        return []
+    radius = radius_for(written, _ANCHOR_BITS)
+    places, text_keys = hashes(lattice.labels, lattice.boundaries, radius)
+    indices, greedy_keys = hashes(written, np.arange(len(written)), radius)
+    in_text, in_greedy = _rarest_matches(text_keys, greedy_keys)
+    chain = _longest_rise(in_greedy.tolist())
+    in_text, in_greedy = in_text[chain], in_greedy[chain]
+    places, indices = places[in_text], indices[in_greedy]
+
+    is_safe = _is_steady(places, indices, 2 * radius * _MARGIN)
+    is_safe &= _is_unambiguous(text_keys, in_text) & _is_unambiguous(greedy_keys, in_greedy)
+    cuts = [Point(0, 0)]
+    for cut in map(Point, places[is_safe].tolist(), frames[indices[is_safe]].tolist()):
+        if cut.frame - cuts[-1].frame >= _PIECE_FRAMES:
+            cuts.append(cut)
+    return cuts[1:]
+
+
+def may_be_spoken(lattice: Lattice, written: Array, frame_count: int) -> Array:
+    """For each unit of the text, whether to search it.
+
+    In a text far longer than the recording, those are the units near some match with the labels
+    that the model has `written`.
+    """
+    starts, size = lattice.boundaries[:-1], len(lattice.labels)
+    if len(written) and size > 2 * frame_count and size * frame_count > _WHOLE_CELLS:
+        radius = radius_for(written, _TRACE_BITS)
+        places, keys = hashes(lattice.labels, starts, radius)
+        matches = places[np.isin(keys, hashes(written, np.arange(len(written)), radius)[1])]
+        if len(matches):  # A frame says at most one label.
+            first, last = np.searchsorted(matches, [starts - frame_count, starts + frame_count])
+            return np.asarray(first < last)
+    return np.ones(len(starts), bool)
+
+
+def radius_for(written: Array, bits: int) -> int:
+    """Half of the number of labels that hold this much information, by their entropy."""
+    shares = np.unique(written, return_counts=True)[1] / len(written)
+    return math.ceil(bits / 2 / max(1.0, float(-shares @ np.log2(shares))))
+
+
+def hashes(labels: Array, centres: Array, radius: int) -> tuple[Array, Array]:
+    """The centres with `radius` labels on each side, and for each a key that hashes those."""
+    centres = centres[(radius <= centres) & (centres <= len(labels) - radius)]
+    keys, wide = np.zeros(len(centres), np.uint64), labels.astype(np.uint64)
+    for step in range(-radius, radius):
+        keys = keys * np.uint64(0x9E3779B97F4A7C15) + wide[centres + step]
+    return centres, keys
+
+
+def _rarest_matches(text_keys: Array, greedy_keys: Array) -> tuple[Array, Array]:
+    """Pairs of indices with equal keys: all of them, or if those are too many, the rarest keys'.
+
+    The pairs are in the order of the text. Those with one index in the text are in falling order of
+    the other index, so that a rising chain takes at most one of them.
+    """
+    order = np.argsort(greedy_keys, kind="stable")
+    first = np.searchsorted(greedy_keys[order], text_keys, "left")
+    last = np.searchsorted(greedy_keys[order], text_keys, "right")
+    _, groups, in_text = np.unique(text_keys, return_inverse=True, return_counts=True)
+    by_rarity = np.lexsort([groups, (last - first) * in_text[groups]])
+    most = _MATCHES_PER_KEY * len(text_keys)
+    kept = np.sort(by_rarity[(last - first)[by_rarity].cumsum() <= most])
+    counts = (last - first)[kept]
+    within = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    return np.repeat(kept, counts), order[np.repeat(last[kept] - 1, counts) - within]
+
+
+def _longest_rise(values: list[int]) -> list[int]:
+    """The indices of a longest strictly rising subsequence, by patience sorting."""
+    lowest: list[int] = []  # the lowest value that ends a rise of each length
+    ends, before = [-1] * (len(values) + 1), []
+    for index, value in enumerate(values):
+        length = bisect.bisect_left(lowest, value)
+        before.append(ends[length])
+        if lowest[length : length + 1] != [value]:  # Of repeats the first is kept, every time.
+            lowest[length : length + 1], ends[length + 1] = [value], index
+    chain = [ends[len(lowest)]]
+    while chain[-1] >= 0:
+        chain.append(before[chain[-1]])
+    return chain[-2::-1]
+
+
+def _is_steady(places: Array, indices: Array, margin: int) -> Array:
+    """For each anchor, whether text and transcript keep pace for `margin` labels on each side."""
+    drift = np.append(0, abs(np.diff(places - indices)).cumsum())[: len(places)]
+    before = np.searchsorted(places, places - margin, "right") - 1
+    after = np.searchsorted(places, places + margin)
+    is_steady = (before >= 0) & (after < len(places))
+    for other in before, np.minimum(after, len(places) - 1):
+        is_steady &= abs(drift - drift[other]) <= _MOST_DRIFT * abs(places - places[other])
+    return np.asarray(is_steady)
+
+
+def _is_unambiguous(keys: Array, chain: Array) -> Array:
+    """For each index in `chain`, whether no other occurrence of its key could take its place.
+
+    That is so if the key occurs only once. It is also so if the key occurs only once between two
+    anchors that are themselves unambiguous.
+    """
+    order = np.argsort(keys, kind="stable")
+    is_repeat = keys[order[1:]] == keys[order[:-1]]
+    firsts, seconds = order[:-1][is_repeat], order[1:][is_repeat]
+    earlier, later = np.full(len(keys), -1), np.full(len(keys), len(keys))
+    earlier[seconds], later[firsts] = firsts, seconds
+
+    is_sure = np.zeros(len(chain), bool)
+    for _ in range(_MOST_ROUNDS):
+        sure = np.concatenate([[-1], chain[is_sure], [len(keys)]])
+        after = np.searchsorted(sure, chain)
+        is_alone = (earlier[chain] <= sure[after - 1]) & (later[chain] >= sure[after])
+        if not (is_alone & ~is_sure).any():
+            break
+        is_sure |= is_alone
+    return is_sure

@@ -1,0 +1,134 @@
+"""How well each line of a text fits its speech, to choose the lines that are fit to train on.
+
+A mean over the line would hide one wrong word among many right ones, so its worst place counts:
+the word and the pause beside it that the model finds least likely. All costs are in nats.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ctc_op._core.arrays import Array
+from ctc_op.alignment.text import numbers
+from ctc_op.alignment.text.greedy import Greedy
+from ctc_op.alignment.text.placement import Placement
+from ctc_op.alignment.text.units import SpelledText
+from ctc_op.transcript.sentences import typed_lines
+
+_WORST_FRAME, _UNSPOKEN = 20.0, 100.0
+_HALVING = 50.0  # the cost that halves a confidence
+_PAUSE_WEIGHT = 4  # A model misrecognises a word more often than it writes one in a pause.
+_MARGIN = 1.5  # in words: how far beyond a line's ends speech is taken to be missing from it
+# What a number costs for each wrong letter in its greedy transcript. If it comes to more, as for a
+# short number, it costs _UNSPOKEN times the share of its letters that are missing.
+_WRONG_LETTER = 12.0
+_UNCHECKED_LETTER = 1.0  # of any other wildcard, since nothing shows that it was said
+_LONGEST_CHECKED = 100  # characters of a word
+
+
+class _WildWord(NamedTuple):
+    """The consecutive wildcards of one word, and the frames that they span."""
+
+    unit: int  # the index of the first
+    text: str  # the whole word's
+    line: int
+    start: int
+    end: int
+
+
+def line_confidences(spelled: SpelledText, placed: Placement, greedy: Greedy) -> list[float]:
+    """One for each line that is not empty."""
+    beginnings = [offset for offset, _ in typed_lines(spelled.text)]
+    offsets = [offset for offset, _ in spelled.words]
+    line_of_word = (np.searchsorted(beginnings, offsets, "right") - 1).tolist()
+    runs = list(_runs_of_wildcards(spelled, placed, line_of_word))
+    totals = np.append(0, _frame_costs(runs, placed).cumsum(dtype=np.float64))
+    unit_costs = np.zeros(len(placed.units))
+    for unit, cost in _wildcard_costs(runs, greedy):
+        unit_costs[unit] = cost
+
+    confidences, units, frames = [0.0] * len(beginnings), placed.units, placed.frames
+    for line, group in itertools.groupby(placed.searched, lambda i: line_of_word[units[i].word]):
+        indices = list(group)
+        if spoken := [i for i in indices if len(frames[i])]:
+            edges = [edge for i in spoken for edge in (frames[i][0], frames[i][-1] + 1)]
+            margin = int(_MARGIN * (edges[-1] - edges[0]) / len(spoken))
+            edges = [max(0, edges[0] - margin), *edges, min(len(totals) - 1, edges[-1] + margin)]
+            by_turns = np.diff(totals[edges])  # the costs of a pause, a word, a pause and so on
+            by_turns[::2] *= _PAUSE_WEIGHT
+            by_turns[1::2] += unit_costs[spoken]
+            worst = (by_turns[1:] + by_turns[:-1]).max()
+            cost = worst + _UNSPOKEN * (len(indices) - len(spoken))
+            confidences[line] = 0.5 ** float(cost / _HALVING)
+    return confidences
+
+
+def _runs_of_wildcards(
+    spelled: SpelledText, placed: Placement, line_of_word: list[int]
+) -> Iterator[list[_WildWord]]:
+    """Each run of wildcards that have times, with no other unit between them."""
+    units, frames = placed.units, placed.frames
+
+    def is_timed_wildcard(i: int) -> bool:
+        return not units[i].part.labels and len(frames[i]) > 0
+
+    for is_run, indices in itertools.groupby(placed.searched, is_timed_wildcard):
+        if not is_run:
+            continue
+        run = []
+        for word, group in itertools.groupby(indices, lambda i: units[i].word):
+            own = list(group)
+            start, end = int(frames[own[0]][0]), int(frames[own[-1]][-1]) + 1
+            run.append(_WildWord(own[0], spelled.words[word][1], line_of_word[word], start, end))
+        yield run
+
+
+def _frame_costs(runs: list[list[_WildWord]], placed: Placement) -> Array:
+    """How much less likely than the likeliest class each frame's class on the path is.
+
+    The frames of a wildcard cost nothing here, since `_wildcard_costs` judges them as a whole.
+    """
+    path = placed.path
+    costs = np.minimum(path.deficits, _WORST_FRAME)
+    costs[path.is_untranscribed & (costs == 0)] = _WORST_FRAME / 2  # what a wildcard gave up
+    for word in itertools.chain.from_iterable(runs):
+        costs[word.start : word.end] = 0
+    return np.asarray(costs)
+
+
+def _wildcard_costs(runs: list[list[_WildWord]], greedy: Greedy) -> Iterator[tuple[int, float]]:
+    """A unit and a cost for the wildcards that each run has in each line.
+
+    A number costs as much as its greedy transcript lacks letters of it, or has too many. The words
+    of a run share their speech only roughly, so each may also use that of its neighbours.
+    """
+
+    def written(first: _WildWord, last: _WildWord) -> str:
+        return numbers.letters_of(greedy.text_between(first.start, last.end))
+
+    checked = [
+        (word, written(run[max(0, i - 1)], run[min(i + 1, len(run) - 1)]))
+        for run in runs
+        for i, word in enumerate(run)
+        if len(word.text) <= _LONGEST_CHECKED
+    ]
+    language = numbers.language_of([(word.text, letters) for word, letters in checked])
+    matches = {word: numbers.match(word.text, letters, language) for word, letters in checked}
+
+    for run in runs:
+        for _, group in itertools.groupby(run, lambda word: word.line):
+            words = list(group)
+            letters = len(written(words[0], words[-1]))
+            if not letters or any(word not in matches for word in words):
+                yield words[0].unit, _UNSPOKEN
+                continue
+            expected = sum(matches[w].found + numbers.other_letters(w.text) for w in words)
+            wrong = max(letters - expected, *(matches[word].missing for word in words))
+            share = max(matches[word].share_missing for word in words)
+            unchecked = sum(c.isalpha() for word in words for c in word.text)
+            cost = max(_WRONG_LETTER * wrong, _UNSPOKEN * share) + _UNCHECKED_LETTER * unchecked
+            yield words[0].unit, cost

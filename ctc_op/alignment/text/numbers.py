@@ -1,0 +1,137 @@
+"""Whether the speech that a number was aligned to is that number.
+
+The greedy transcript of the speech is compared with the ways to say the number, which come from
+Unicode's CLDR. Both are romanised, so the comparison works for any script and any tokens.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ctc_op.vocabulary.letters import is_spoken_symbol, romanise
+
+_NUMBER = re.compile(r"\d{1,3}(?:[,.]\d{3})+(?!\d)|\d+")
+_MOST_DIGITS = 15  # A longer number is said digit by digit.
+_NUMBERS_TO_TELL_A_LANGUAGE = 8
+_MOST_SHARE_MISSING = 0.3  # of the numbers' letters, for a language to be believed
+_LETTERS_BY_CHANCE = 12
+
+
+class Match(NamedTuple):
+    """How many letters of the nearest way to say some numbers a transcript has, and lacks."""
+
+    found: int
+    missing: int
+
+    @property
+    def score(self) -> int:
+        return self.found - 2 * self.missing
+
+    @property
+    def share_missing(self) -> float:
+        return self.missing / max(1, self.found + self.missing)
+
+
+def letters_of(text: str) -> str:
+    return "".join(filter(str.isalnum, romanise(text))).lower()
+
+
+def match(word: str, written: str, language: str) -> Match:
+    """For the numbers in a typed word. `written` is as `letters_of` gives it."""
+    matches = []
+    for number in _NUMBER.findall(word):
+        digits = "".join(str(int(digit)) for digit in number if digit.isdigit())
+        ways = _ways_to_say(digits, language) + ([digits] if digits in written else [])
+        found = ((_common_letters(way, written), len(way)) for way in ways)
+        matches.append(max((Match(n, size - n) for n, size in found), key=lambda m: m.score))
+    return _total(matches)
+
+
+def other_letters(word: str) -> int:
+    """About the most letters that a word may be said with, beside those of its numbers."""
+    numbers, rest = len(_NUMBER.findall(word)), _NUMBER.sub("", word)
+    joints = len(re.findall(r"\d\W\d", word))  # "point", "to", "o'clock"
+    symbols, letters = sum(map(is_spoken_symbol, rest)), sum(map(str.isalnum, rest))
+    return 3 * numbers + 6 * joints + 12 * symbols + 6 * letters  # The 3 are for "and" or "the".
+
+
+def language_of(words: Sequence[tuple[str, str]]) -> str:
+    """The language that numbers are said in, from pairs of a typed word and what was `written`.
+
+    It is English unless that fits badly and another fits well.
+    """
+    words = [pair for pair in words if pair[1] and _NUMBER.search(pair[0])]
+    sample = words[:: 1 + len(words) // _NUMBERS_TO_TELL_A_LANGUAGE]
+
+    def total(language: str) -> Match:
+        return _total([match(word, written, language) for word, written in sample])
+
+    def fits_well(found: Match) -> bool:
+        """Among so many languages, one nearly fits a few letters by chance."""
+        spare = _MOST_SHARE_MISSING * (found.found + found.missing - _LETTERS_BY_CHANCE)
+        return found.missing <= max(0, spare)
+
+    if total("en").share_missing <= _MOST_SHARE_MISSING:
+        return "en"
+    from unicode_rbnf import RbnfEngine
+
+    totals = {language: total(language) for language in RbnfEngine.get_supported_languages()}
+    fitting = [language for language, found in totals.items() if fits_well(found)]
+    return max(fitting, key=lambda language: totals[language].score, default="en")
+
+
+def _total(matches: list[Match]) -> Match:
+    return Match(sum(m.found for m in matches), sum(m.missing for m in matches))
+
+
+def _ways_to_say(digits: str, language: str) -> list[str]:
+    def plain(numbers: Sequence[str]) -> str:
+        return "".join(_names(int(number), language)[0] for number in numbers)
+
+    ways = [plain(digits)]
+    if len(digits) <= _MOST_DIGITS:
+        ways += _names(int(digits), language)
+    if len(digits) > 1 and digits[0] == "0":  # Leading zeros may go unsaid, as in 7:00.
+        ways.append(plain(digits.lstrip("0")))
+    if len(digits) in (3, 4):  # "two twenty-one", "twenty nineteen"
+        ways.append(plain([digits[:-2], digits[-2:]]))
+    if 2 < len(digits) <= _MOST_DIGITS and re.fullmatch(r"1(\d\d|(\d\d\d)+)", digits):
+        ways.append(plain([digits]).removeprefix(plain("1")))  # "a hundred"
+    return ways
+
+
+@functools.lru_cache(maxsize=2**14)
+def _names(number: int, language: str) -> tuple[str, ...]:
+    """The letters of a number as a cardinal, an ordinal and a year, in all grammatical forms."""
+    from unicode_rbnf import FormatPurpose
+
+    names = []
+    for purpose in FormatPurpose.CARDINAL, FormatPurpose.ORDINAL, FormatPurpose.YEAR:
+        try:
+            result = _engine(language).format_number(number, purpose)
+        except Exception:  # The library has several for a language that lacks such a rule.
+            continue
+        names += [result.text, *result.text_by_ruleset.values()]
+    return tuple(dict.fromkeys(filter(None, map(letters_of, names)))) or (str(number),)
+
+
+@functools.cache
+def _engine(language: str) -> Any:
+    from unicode_rbnf import RbnfEngine
+
+    return RbnfEngine.for_language(language)
+
+
+def _common_letters(first: str, second: str) -> int:
+    """The length of their longest common subsequence, by Hyyrö's bit-parallel recursion."""
+    positions: dict[str, int] = {}
+    for i, letter in enumerate(first):
+        positions[letter] = positions.get(letter, 0) | 1 << i
+    unmatched = every = (1 << len(first)) - 1
+    for letter in second:
+        matched = unmatched & positions.get(letter, 0)
+        unmatched = ((unmatched + matched) | (unmatched - matched)) & every
+    return len(first) - unmatched.bit_count()

@@ -1,0 +1,82 @@
+"""Which frames each unit of a text is said in."""
+
+from __future__ import annotations
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from ctc_op._core.arrays import Array
+from ctc_op.alignment.text.anchors import cuts_at_anchors
+from ctc_op.alignment.text.greedy import Greedy
+from ctc_op.alignment.text.lattice import Lattice, Point, is_narrow, make_lattice
+from ctc_op.alignment.text.probes import cuts_by_probes
+from ctc_op.alignment.text.search import IN_LABEL, Path, Search
+from ctc_op.alignment.text.skips import with_skips_searched_again
+from ctc_op.alignment.text.units import Unit
+from ctc_op.alignment.text.windows import Windows
+
+NO_FRAMES = np.empty(0, np.int64)
+
+
+class Placement(NamedTuple):
+    units: list[Unit]  # all of the text's
+    frames: list[Array]  # those of each unit's labels; none if it was skipped or not searched
+    searched: list[int]  # the indices of the units that the lattice has
+    lattice: Lattice
+    path: Path
+    classes: Array  # for each frame, the class of the text's label, or else the blank
+    blank: int
+
+
+def place(
+    units: list[Unit], is_searched: Array, search: Search, greedy: Greedy, all_spoken: bool
+) -> Placement:
+    searched = np.flatnonzero(is_searched).tolist()
+    lattice = make_lattice([units[i] for i in searched], search.blank, all_spoken)
+    cuts = _cuts(lattice, search, greedy, all_spoken)
+    path, cuts = _best_path(cuts, Windows(lattice, search, greedy, all_spoken))
+    if not all_spoken:
+        path = with_skips_searched_again(path, cuts, lattice, search)
+
+    on_labels, counts = path.frames_between(lattice.boundaries)
+    frames = [NO_FRAMES] * len(units)
+    for i, (first, last) in zip(searched, itertools.pairwise(counts.tolist()), strict=True):
+        if first < last:
+            frames[i] = on_labels[first:last]
+    labels = np.append(lattice.labels, search.blank)
+    classes = labels[np.where(path.states == IN_LABEL, path.places, -1)]
+    return Placement(units, frames, searched, lattice, path, classes, search.blank)
+
+
+def _cuts(lattice: Lattice, search: Search, greedy: Greedy, all_spoken: bool) -> list[Point]:
+    """Points that the path must go through, from the start of the lattice to its end."""
+    cuts = [
+        Point(0, 0),
+        *cuts_at_anchors(lattice, greedy),
+        Point(len(lattice.labels), search.frames),
+    ]
+    wide = [piece for piece in itertools.pairwise(cuts) if not is_narrow(*piece)]
+    if all_spoken or not wide:  # A probe needs cheap skips to find its passage.
+        return cuts
+    lenient = lattice.lenient(search.blank)
+    return sorted(cuts + [cut for piece in wide for cut in cuts_by_probes(lenient, search, *piece)])
+
+
+def _best_path(cuts: list[Point], windows: Windows) -> tuple[Path, list[Point]]:
+    """The path, and those of the cuts that it keeps to."""
+
+    def through(points: list[Point], may_jump: bool = True) -> tuple[Path, list[Point]]:
+        paths = [p for piece in itertools.pairwise(points) for p in windows.paths(*piece, may_jump)]
+        return Path(*map(np.concatenate, zip(*paths, strict=True))), points
+
+    path, _ = found = through(cuts)
+    # A passage that is out of place can attract the cuts or a jump, if the rest of the text
+    # repeats. Most of the speech is then untranscribed, and a search without them does better.
+    if (len(cuts) > 2 or windows.jumps) and not path.explains_most_speech:
+        for may_jump in True, False:
+            other, _ = uncut = through([cuts[0], cuts[-1]], may_jump)
+            if other.explains_most_speech:
+                return uncut
+    return found

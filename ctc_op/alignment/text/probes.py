@@ -1,0 +1,58 @@
+"""Cuts for a wide piece without anchors, as where the model misrecognises most words.
+
+A probe searches a few frames against all of the piece's text. If their speech fits one passage, and
+the text has that passage only once, the piece is cut there, and each half is probed in turn.
+"""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from ctc_op.alignment.text.lattice import MOST_DEFICIT, Lattice, Point, is_narrow
+from ctc_op.alignment.text.search import IN_LABEL, Piece, Search
+
+_FRAMES = 1024  # of a probe. Only the middle half counts, since its ends can fit by chance.
+_POSITIONS = (0.5, 0.25, 0.75)  # in a piece's frames, in the order that they are tried
+_FEWEST_LABELS = 48  # in a passage that was found
+_LEAST_SPOKEN, _MOST_UNTRANSCRIBED = 0.75, 0.1  # shares of its labels, and of its speech
+
+
+def cuts_by_probes(lattice: Lattice, search: Search, first: Point, last: Point) -> list[Point]:
+    """Points between `first` and `last` that the best path goes through.
+
+    The lattice must be a lenient one.
+    """
+    if is_narrow(first, last):
+        return []
+    for position in _POSITIONS:
+        frame = first.frame + int(position * (last.frame - first.frame - _FRAMES))
+        probe = Point(first.place, frame), Point(last.place, frame + _FRAMES)
+        if cut := _found_by(probe, lattice, search):
+            before, after = (
+                cuts_by_probes(lattice, search, *half)
+                for half in itertools.pairwise([first, cut, last])
+            )
+            return [*before, cut, *after]
+    return []
+
+
+def _found_by(probe: Piece, lattice: Lattice, search: Search) -> Point | None:
+    """The start of a unit in the middle of the passage that the probe fits, if it fits just one."""
+    first, last = probe
+    path, middle = search.best_path(lattice, probe), slice(_FRAMES // 4, 3 * _FRAMES // 4)
+    is_on_label = path.states == IN_LABEL
+    spoken = np.unique(path.places[middle][is_on_label[middle]])
+    if len(spoken) < _FEWEST_LABELS or len(spoken) < _LEAST_SPOKEN * (spoken[-1] - spoken[0]):
+        return None
+    if path.is_untranscribed[middle].sum() > _MOST_UNTRANSCRIBED * path.is_speech[middle].sum():
+        return None
+    if path.deficits[middle].sum() > MOST_DEFICIT * len(spoken):
+        return None
+    text = lattice.labels[first.place : last.place].tobytes()
+    passage = lattice.labels[spoken[0] : spoken[-1]].tobytes()
+    if text.find(passage) != text.rfind(passage):
+        return None
+    place = lattice.boundary_before(spoken[len(spoken) // 2])
+    return Point(place, first.frame + int(np.argmax(is_on_label & (path.places >= place))))

@@ -1,0 +1,128 @@
+"""What a first search shows about the units whose pronunciation was in doubt."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import itertools
+from operator import attrgetter, itemgetter
+
+import numpy as np
+
+from ctc_op._core.arrays import Array
+from ctc_op.alignment.text.greedy import Greedy
+from ctc_op.alignment.text.placement import Placement
+from ctc_op.alignment.text.units import SpelledText, Unit
+from ctc_op.transcript.sentences import asides, may_be_abbreviation
+from ctc_op.vocabulary.letters import is_silent, is_spoken_symbol, likeness
+from ctc_op.vocabulary.spelling import Part, Speller
+
+_NEAREST = 20  # how many units on each side of an aside are looked at for one that has a time
+_MISFIT = 3.5  # nats for each label; more than a spelling costs on its own, misrecognised speech
+
+
+def find_asides(spelled: SpelledText, speller: Speller) -> list[range]:
+    """The units of each speaker's label and direction, and of punctuation that stands alone.
+
+    Brackets within a word, as in a[i], are no direction. Where each token is a word, as phonemes
+    are, a token such as "{" is no punctuation.
+    """
+    text, words, units = spelled
+    found = []
+    for start, end in asides(text):
+        first, last = (bisect.bisect(words, at, key=itemgetter(0)) - 1 for at in (start, end - 1))
+        (offset, _), (last_offset, last_word) = words[first], words[last]
+        if not any(map(str.isalnum, text[offset:start] + last_word[end - last_offset :])):
+            first_unit = bisect.bisect_left(units, first, key=attrgetter("word"))
+            found.append(range(first_unit, bisect.bisect(units, last, key=attrgetter("word"))))
+    if speller.marks_words:
+        found += [range(i, i + 1) for i, unit in enumerate(units) if _is_punctuation(unit.part)]
+    return found
+
+
+def outside(spans: list[range], units: list[Unit]) -> Array:
+    """For each unit, whether it is in none of the spans."""
+    is_outside = np.ones(len(units), bool)
+    is_outside[list(itertools.chain.from_iterable(spans))] = False
+    return is_outside
+
+
+def unheard(spans: list[range], placed: Placement, greedy: Greedy) -> list[range]:
+    """The asides that the model does not write between the nearest units that have times."""
+    units, frames = placed.units, placed.frames
+
+    def nearest(indices: range) -> int | None:
+        return next(
+            (i for i in indices[:_NEAREST] if units[i].part.labels and len(frames[i])), None
+        )
+
+    @functools.cache
+    def written_between(start: int, end: int) -> tuple[set[str], set[int]]:
+        texts = {likeness(part.text) for part in greedy.parts_between(start, end)}
+        return texts, set(greedy.path[start:end].tolist())
+
+    def is_heard(span: range) -> bool:
+        """Whether the model writes over half of its letters, as whole parts."""
+        before = nearest(range(span.start - 1, -1, -1))
+        after = nearest(range(span.stop, len(units)))
+        if before is None and after is None and len(span) < len(units):
+            return False
+        start = 0 if before is None else int(frames[before][-1]) + 1
+        end = len(greedy.path) if after is None else int(frames[after][0])
+        # On a side without such a unit, the speech of far-off words must not count.
+        if before is None and span.start > _NEAREST:
+            start = max(start, end - 100 * _NEAREST)
+        if after is None and span.stop + _NEAREST < len(units):
+            end = min(end, start + 100 * _NEAREST)
+        texts, classes = written_between(start, end)
+        balance = 0
+        for part in (units[i].part for i in span):
+            is_written = likeness(part.text) in texts or (
+                _is_punctuation(part) and part.labels[0] in classes
+            )
+            balance += len(part.text) if is_written else -len(part.text)
+        return balance > 0
+
+    return [span for span in spans if not is_heard(span)]
+
+
+def misfits_as_wildcards(placed: Placement, speller: Speller) -> list[Unit]:
+    """The units, with a wildcard for each that may be said otherwise than spelled, and fits badly.
+
+    So "1984" keeps its labels if the model writes digits there, and "mph" if it writes M, P and H.
+    """
+    units, revised, deficits = placed.units, placed.units.copy(), placed.path.deficits
+    may_differ = functools.cache(_may_be_said_otherwise)
+    is_romanised = functools.cache(speller.is_romanised)
+
+    def is_lone_foreign_word(i: int) -> bool:
+        """Such as a name, which a speaker may say in the form of their own language."""
+        neighbours = [*units[max(0, i - 1) : i], *units[i + 1 : i + 2]]
+        return bool(neighbours) and not any(is_romanised(unit.part.text) for unit in neighbours)
+
+    for i in placed.searched:
+        text, labels = units[i].part
+        if not labels or not (may_differ(text) or (is_romanised(text) and is_lone_foreign_word(i))):
+            continue
+        if not speller.marks_words and len(labels) == 1 and not text.isdigit():
+            continue  # It is a phoneme.
+        frames = placed.frames[i]
+        if len(frames):
+            is_misfit = deficits[frames[0] : frames[-1] + 1].sum() > _MISFIT * len(labels)
+        else:
+            # A number can make the search skip its neighbours too. An abbreviation cannot, so one
+            # in a skipped passage is simply unspoken, unless it is that of a number's unit.
+            follows_number = i > 0 and not revised[i - 1].part.labels
+            has_spoken_neighbour = any(map(len, placed.frames[max(0, i - 1) : i + 2]))
+            is_misfit = not text.isalpha() or follows_number or has_spoken_neighbour
+        if is_misfit:
+            revised[i] = units[i]._replace(part=Part(text, ()))
+    return revised
+
+
+def _may_be_said_otherwise(text: str) -> bool:
+    return may_be_abbreviation(text) or any(c.isdigit() or is_spoken_symbol(c) for c in text)
+
+
+def _is_punctuation(part: Part) -> bool:
+    return len(part.labels) == 1 and not part.text.isalnum() and all(map(is_silent, part.text))

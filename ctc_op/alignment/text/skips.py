@@ -1,0 +1,114 @@
+"""A second search around each skip, in which skipping costs more for each label.
+
+Skips must be cheap at first, or a clip would not be found in a book. But then they are also cheaper
+than spelling a word that the model recognised badly. What was skipped of one sentence is now
+spelled or skipped as a whole, since some words of any sentence fit by chance.
+"""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ctc_op._core.arrays import Array
+from ctc_op.alignment.text.lattice import PROHIBITIVE, Lattice, Point, is_narrow, shorter_side
+from ctc_op.alignment.text.search import Path, Piece, Search
+
+# Forcing a run of words onto their own speech costs up to about 4 nats a label where the model
+# recognises badly, and onto silence or other speech 5 to 16. So that is what a skip now costs. It
+# costs less if the model wrote something else there, since then it was recognising well.
+_SKIP_OVER_BLANKS, _SKIP_OVER_SPEECH = 3.5, 2.0
+_NEIGHBOURS = 3  # the spoken units on each side of a skip that may move
+_PIECE = 2048  # the labels, or else the frames, in each piece of a search that must be cut
+
+
+def with_skips_searched_again(
+    path: Path, cuts: list[Point], lattice: Lattice, search: Search
+) -> Path:
+    """`cuts` are points of the path, at which a wide search may be cut again."""
+    leaves, enters = _between_spoken_units(path, lattice)
+    skips = np.flatnonzero(leaves[:, 0] < enters[:, 0]).tolist()
+    if not skips:
+        return path
+
+    is_untranscribed, last_index = path.is_untranscribed, len(leaves) - 1
+    boundary_costs, skip_costs = lattice.boundary_costs.copy(), lattice.skip_costs.copy()
+    for i in skips:
+        first, last = Point(*leaves[i]), Point(*enters[i])
+        boundary_costs[first.place + 1 : last.place] *= PROHIBITIVE
+        places = np.arange(first.place, last.place)
+        share = is_untranscribed[first.frame : last.frame].sum() / len(places)
+        cost = np.interp(share, [0, 1], [_SKIP_OVER_BLANKS, _SKIP_OVER_SPEECH])
+        # A long skip costs more only at its ends, for as many labels as there were frames to say.
+        frames = enters[min(last_index, i + _NEIGHBOURS), 1] - leaves[max(0, i - _NEIGHBOURS), 1]
+        is_near_end = (places < first.place + frames) | (places >= last.place - frames)
+        skip_costs[places[is_near_end & (lattice.labels[places] != search.blank)]] = cost
+
+    pieces: list[Piece] = []
+    for i, j in _neighbourhoods(skips, last_index):
+        on_path = np.stack([leaves[i : j + 1], enters[i : j + 1]], axis=1).reshape(-1, 2)
+        points = [Point(*point) for point in on_path.tolist()]
+        points += cuts[bisect.bisect(cuts, points[0]) : bisect.bisect_left(cuts, points[-1])]
+        points = _narrow_pieces(sorted(points), lattice)
+        boundary_costs[[point.place for point in points[1:-1]]] = 0  # A skip may go on past a cut.
+        pieces += itertools.pairwise(points)
+    dearer = lattice._replace(boundary_costs=boundary_costs, skip_costs=skip_costs)
+    revised = Path(*(array.copy() for array in path))
+    for first, last in pieces:
+        for array, part in zip(revised, search.best_path(dearer, (first, last)), strict=True):
+            array[first.frame : last.frame] = part
+    return revised
+
+
+def _between_spoken_units(path: Path, lattice: Lattice) -> tuple[Array, Array]:
+    """Where the path leaves each spoken unit, and where it enters the next, as rows of points.
+
+    The first row leaves the start of the text, and the last enters its end.
+    """
+    boundaries, end = lattice.boundaries, Point(len(lattice.labels), len(path.places))
+    frames, counts = path.frames_between(boundaries)
+    spoken = np.flatnonzero(np.diff(counts))
+    leaves = np.column_stack([boundaries[spoken + 1], frames[counts[spoken + 1] - 1] + 1])
+    enters = np.column_stack([boundaries[spoken], frames[counts[spoken]]])
+    return np.vstack([Point(0, 0), leaves]), np.vstack([enters, end])
+
+
+def _neighbourhoods(indices: list[int], highest: int) -> Iterator[tuple[int, int]]:
+    """The first and last of each range around the rising `indices`, joined where they meet."""
+    for run in np.split(indices, 1 + np.flatnonzero(np.diff(indices) > 2 * _NEIGHBOURS)):
+        yield max(0, run[0] - _NEIGHBOURS), min(highest, run[-1] + _NEIGHBOURS)
+
+
+def _narrow_pieces(on_path: list[Point], lattice: Lattice) -> list[Point]:
+    """The first and last of these points, with enough between them that each piece is narrow.
+
+    A long skip over a long gap has no points of the path inside it, so it is cut at an even pace.
+    """
+    if is_narrow(on_path[0], on_path[-1]):
+        return [on_path[0], on_path[-1]]
+    kept, previous = on_path[:1], on_path[0]
+    for first, last in itertools.pairwise(on_path):
+        for point in _evenly(first, last, lattice):
+            if shorter_side(kept[-1], point) > _PIECE and kept[-1] != previous:
+                kept.append(previous)
+            previous = point
+    return [*kept, previous]
+
+
+def _evenly(first: Point, last: Point, lattice: Lattice) -> list[Point]:
+    """Points on the straight line from `first` to `last`, with `last` itself."""
+    if is_narrow(first, last):
+        return [last]
+    places, frames = last.place - first.place, last.frame - first.frame
+    count = math.ceil(2 * min(places, frames) / _PIECE)
+    return [
+        Point(
+            lattice.boundary_before(first.place + places * i // count),
+            first.frame + frames * i // count,
+        )
+        for i in range(1, count + 1)
+    ]

@@ -1,0 +1,60 @@
+"""A line's confidence shows whether its numbers were said."""
+
+import numpy as np
+import pytest
+
+from ctc_op import align_text
+from tests.text.test_align import LETTERS, said
+
+
+@pytest.fixture
+def aligned(shared_data):
+    data = np.load(shared_data / "numbers_speech.npz")
+    return lambda *change: align_text(
+        data["logits"], str(data["text"]).replace(*change or ("", "")), data["vocab"]
+    )
+
+
+def test_correct_lines_with_numbers_and_abbreviations_are_sure(aligned):
+    found = aligned()
+    assert (found.unspoken, found.untranscribed) == ([], [])
+    assert min(line.confidence for line in found.lines) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("final score", "final 1999 score"),
+        ("farmers.", "farmers 5."),
+        ("hard year", "hard 1999"),
+        ("very hard", "7 hard"),
+        ("missing", "$20"),
+        ("1984", "1066"),
+        ("2019", "2018"),
+        ("15%", "50%"),
+        ("42.", "43."),
+    ],
+)
+def test_a_line_with_a_number_that_was_not_said_is_the_least_sure(right, wrong, aligned):
+    assert wrong in min(aligned(right, wrong).lines, key=lambda line: line.confidence).text
+
+
+@pytest.mark.parametrize(
+    ("spoken", "right", "wrong"),
+    [
+        ("A|HUNDRED|AND|FIVE", "105", "907"),
+        ("SEVEN|O'CLOCK", "7:00", "9:30"),
+        ("TWENTY|FIRST", "21st", "38th"),
+        ("TWELVE|THOUSAND|FIVE|HUNDRED", "12,500", "12"),
+        ("FOUR|FOUR|TWO|NINE|ONE", "44291", "88356"),
+        ("TWENTY|SIX", "\u0662\u0666", "\u0664\u0669"),
+        ("NEUNZEHNHUNDERTVIERUNDACHTZIG", "1984", "2011"),
+        ("QUATRE|VINGT|DIX|SEPT", "97", "63"),
+        ("SOROK|VOSEM", "48", "19"),
+    ],
+)
+def test_numbers_are_checked_in_their_usual_forms_and_in_other_languages(spoken, right, wrong):
+    logits = said(f"OK|{spoken}|OK")
+    [sure], [unsure] = (align_text(logits, f"OK {n} OK", LETTERS).lines for n in (right, wrong))
+    assert sure.confidence > 0.8
+    assert unsure.confidence < 0.6
