@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _BLOCK_SECONDS = 30
 _LONGEST_FILL = 10.0  # in seconds; the filter holds all the silence for one dropout in memory
-_EMPTY_CENTRE = 1e-3  # a centre with less than this share of the other channels' power is unused
+_EMPTY_PEAK, _FAINT_POWER = 0.03, 0.01  # the centre's, as a share of that of the channels' mean
 
 # Speech rises and falls with each syllable, where music and noise are steadier. A second counts as
 # speech if a third of its 20 ms windows have less than a tenth of its mean power.
@@ -132,12 +132,13 @@ def _choose(candidates: list[Array], rate: int, has_named_channels: bool) -> Arr
         return mixed
 
     centre = candidates[2]
-    if _power(centre) < _EMPTY_CENTRE * _power(mixed):
-        return mixed
+    # Peaks are compared, since one short line has little power beside a whole block of music.
+    is_audible = np.abs(centre).max() > _EMPTY_PEAK * np.abs(mixed).max()
     # Channels without names may be one microphone for each speaker, rather than a film's.
-    if has_named_channels and _has_speech(centre, rate):
+    if has_named_channels and is_audible and _has_speech(centre, rate):
         return centre
-    return mixed if _has_speech(mixed, rate) else centre
+    is_faint = _power(centre) < _FAINT_POWER * _power(mixed)
+    return mixed if is_faint or _has_speech(mixed, rate) else centre
 
 
 def _power(samples: Array) -> float:

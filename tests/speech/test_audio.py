@@ -166,6 +166,12 @@ def test_dialogue_in_the_centre_is_read_alone(tmp_path, others, channels):
     assert (level(samples, 400), level(samples, 1000)) == pytest.approx((0.1, 0), abs=0.002)
 
 
+def test_one_quiet_word_in_the_centre_is_not_lost_in_loud_music(tmp_path):
+    word = VOICE / 8 * (TIME < 0.25)
+    samples = read_audio(write_tracks(tmp_path / "a.mkv", [[MUSIC, MUSIC, word, *[MUSIC] * 3]]))
+    assert level(samples[:2000], 400) > 100 * level(samples[:2000], 1000)
+
+
 def test_six_channels_without_names_may_be_a_film_or_six_microphones():
     film = read_audio((np.array([MUSIC, MUSIC, VOICE, SILENCE, MUSIC, MUSIC]), 48_000))
     assert level(film, 1000) < 0.002
