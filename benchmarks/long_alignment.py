@@ -10,14 +10,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import ctc_segmentation
 import numpy as np
 
 from benchmarks import common
-from benchmarks.baseline import load_earlier
 from ctc_op import align_text
 from tests.text.damage import Clip, load_clips
 from tests.text.long import CHAPTER_DAMAGE, FRAMES_IN_AN_HOUR, long_case
@@ -29,21 +27,42 @@ def timed(call: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
     return time.perf_counter() - started, result
 
 
-def hours(clips: list[Clip], vocabulary: list[str], earlier: ModuleType) -> None:
+def hours(clips: list[Clip], vocabulary: list[str]) -> None:
     """Seconds, and the share of the spoken words that start within 0.1 s."""
 
-    def run(aligner: Callable[..., Any], damage: str, count: int) -> str:
+    def run(damage: str, count: int) -> str:
         case = long_case(clips, count * FRAMES_IN_AN_HOUR, damage, np.random.default_rng(0))
-        seconds, found = timed(aligner, case.logits, case.text, vocabulary)
+        seconds, found = timed(align_text, case.logits, case.text, vocabulary)
         return f"{seconds:.2f} s, {case.on_time(found):.2%}"
 
-    common.print_header("Damage to the text", "An hour, earlier", "An hour", "Ten hours")
+    common.print_header("Damage to the text", "An hour", "Ten hours")
     for damage in CHAPTER_DAMAGE:
-        columns = (earlier.align_text, 1), (align_text, 1), (align_text, 10)
-        common.print_row([damage, *(run(aligner, damage, count) for aligner, count in columns)])
+        common.print_row([damage, run(damage, 1), run(damage, 10)])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     megabytes = peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
     print(f"\nThe process, with the logits, peaked at {megabytes:.0f} MB.")
+
+
+def texts_without_anchors(clips: list[Clip], vocabulary: list[str]) -> None:
+    """The seconds that texts take which the search cannot cut at anchors. Each is the best of 2."""
+    words, rng = [word for clip in clips for word in clip.words], np.random.default_rng(0)
+
+    def case_of(kind: str, frames: int) -> tuple[np.ndarray, str]:
+        if kind == "one line, repeated":
+            count, line = frames // len(clips[0].logits), " ".join(clips[0].words) + ".\n"
+            return np.tile(clips[0].logits.astype(np.float32), (count, 1)), line * count
+        logits = long_case(clips, frames, "none", rng).logits
+        if kind == "silence":
+            logits[:, 0] = logits.max() + 10
+        lines = rng.choice(words, (frames // 160, 10)).tolist()
+        return logits, "".join(" ".join(line) + ".\n" for line in lines)
+
+    minutes = 1.2, 12, 120
+    common.print_header("Text", *(f"{count} minutes" for count in minutes))
+    for kind in "the wrong text", "silence", "one line, repeated":
+        cases = (case_of(kind, int(count * FRAMES_IN_AN_HOUR / 60)) for count in minutes)
+        times = [min(timed(align_text, *case, vocabulary)[0] for _ in range(2)) for case in cases]
+        common.print_row([kind, *(f"{seconds:.3f} s" for seconds in times)])
 
 
 def clip_in_a_book(clips: list[Clip], vocabulary: list[str]) -> None:
@@ -89,14 +108,14 @@ def against_ctc_segmentation(clips: list[Clip], vocabulary: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("earlier", help="a commit to build, or the folder of a built checkout")
-    args = common.set_up(parser)
+    common.set_up(parser)
     if not (folder := os.environ.get("CTC_OP_DATA")):
         print("CTC_OP_DATA is not set, so align_text's speed is not measured.")
         return
     clips, vocabulary = load_clips(Path(folder, "noisy_speech.npz"))
     print(common.describe_machine("ctc-segmentation"))
-    hours(clips, vocabulary, load_earlier(args.earlier))
+    hours(clips, vocabulary)
+    texts_without_anchors(clips, vocabulary)
     clip_in_a_book(clips, vocabulary)
     against_ctc_segmentation(clips, vocabulary)
 

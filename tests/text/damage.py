@@ -111,7 +111,7 @@ def try_damage(clips, vocabulary, damage, rng, tally, *, punctuated=True):
         tally.false_reports += not any(shared(stretch, report) for stretch in left_out)
 
 
-LINE_DAMAGE = ["a wrong word", "a missing word", "an extra word"]
+LINE_DAMAGE = ["a wrong word", "a missing word", "an extra word", "a number for a word"]
 
 
 def rank_damaged_lines(logits, sentences, vocabulary, damage, rng):
@@ -122,6 +122,8 @@ def rank_damaged_lines(logits, sentences, vocabulary, damage, rng):
     for line in (lines[i] for i in damaged):
         at = int(rng.integers(len(line)))
         other = str(rng.choice([word for word in every_word if word != line[at]]))
+        if damage == "a number for a word":
+            other = str(rng.choice(NUMBERS))
         line[at : at + (damage != "an extra word")] = [] if damage == "a missing word" else [other]
     found = align_text(logits, "\n".join(map(" ".join, lines)), vocabulary)
     confidences = np.array([line.confidence for line in found.lines])

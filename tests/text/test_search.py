@@ -67,7 +67,7 @@ def random_case(rng, frames, count, classes):
 def search(scores, labels, boundaries, skip_sums, costs, from_logits=True, end_costs=None):
     batch = unlabelled_batch(view_of(scores), None, make_options(from_logits=from_logits))
     lattice = Lattice(
-        labels, np.flatnonzero(boundaries < np.inf), boundaries, np.diff(skip_sums), costs
+        labels, np.flatnonzero(boundaries < np.inf), boundaries, np.diff(skip_sums), costs, None
     )
     whole = Point(0, 0), Point(len(labels), len(scores))
     return Search(batch, SILENT).best_path(lattice, whole, end_costs)

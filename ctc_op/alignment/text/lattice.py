@@ -19,6 +19,8 @@ PROHIBITIVE = 1000  # a factor on boundary costs that keeps skips and gaps out o
 # In nats for each label: what a lenient search gives for spelling it, so that it follows speech
 # which the model recognises badly, and the most that such speech costs. skips.py gives the scale.
 _BONUS, MOST_DEFICIT = 2.8, 4.5
+# A model is unsure throughout a language that it does not know, so there any text costs little.
+_ROMANISED_LENIENCY = 0.4
 # A search takes time in proportion to its frames times its labels. If either is at most this, the
 # time is linear in the other.
 _NARROW = 8192
@@ -42,14 +44,16 @@ class Lattice(NamedTuple):
     boundary_costs: Array  # of a gap at each place, or a skip from or to it; inf inside a unit
     skip_costs: Array  # of skipping each label
     costs: Costs
+    # For each label, a factor on what is given for spelling speech that is recognised badly.
+    leniency: Array
 
     def boundary_before(self, place: float) -> int:
         """The last boundary that is not after `place`."""
         return int(self.boundaries[np.searchsorted(self.boundaries, int(place), "right") - 1])
 
-    def lenient(self, blank: int) -> Lattice:
+    def lenient(self) -> Lattice:
         """With a bonus for each label that is spelled, which a skip over it forfeits."""
-        return self._replace(skip_costs=self.skip_costs + _BONUS * (self.labels != blank))
+        return self._replace(skip_costs=self.skip_costs + _BONUS * self.leniency)
 
 
 class Point(NamedTuple):
@@ -89,4 +93,8 @@ def make_lattice(units: list[Unit], blank: int, all_spoken: bool = False) -> Lat
     else:
         characters = np.array([len(unit.part.text) for unit in units])
         skip_costs = np.repeat(_SKIP_COST_PER_CHARACTER * characters / sizes, sizes)
-    return Lattice(labels, boundaries, boundary_costs, skip_costs, costs)
+    factors = np.array(
+        [_ROMANISED_LENIENCY if unit.is_romanised else 1 for unit in units], np.float32
+    )
+    leniency = np.repeat(factors, sizes) * (labels != blank)
+    return Lattice(labels, boundaries, boundary_costs, skip_costs, costs, leniency)

@@ -60,7 +60,7 @@ def _cuts(lattice: Lattice, search: Search, greedy: Greedy, all_spoken: bool) ->
     wide = [piece for piece in itertools.pairwise(cuts) if not is_narrow(*piece)]
     if all_spoken or not wide:  # A probe needs cheap skips to find its passage.
         return cuts
-    lenient = lattice.lenient(search.blank)
+    lenient = lattice.lenient()
     return sorted(cuts + [cut for piece in wide for cut in cuts_by_probes(lenient, search, *piece)])
 
 

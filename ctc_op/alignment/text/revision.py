@@ -93,16 +93,15 @@ def misfits_as_wildcards(placed: Placement, speller: Speller) -> list[Unit]:
     """
     units, revised, deficits = placed.units, placed.units.copy(), placed.path.deficits
     may_differ = functools.cache(_may_be_said_otherwise)
-    is_romanised = functools.cache(speller.is_romanised)
 
-    def is_lone_foreign_word(i: int) -> bool:
-        """Such as a name, which a speaker may say in the form of their own language."""
+    def is_lone(i: int) -> bool:
+        """Whether a romanised word is among others, like a name, which may be translated."""
         neighbours = [*units[max(0, i - 1) : i], *units[i + 1 : i + 2]]
-        return bool(neighbours) and not any(is_romanised(unit.part.text) for unit in neighbours)
+        return bool(neighbours) and not any(unit.is_romanised for unit in neighbours)
 
     for i in placed.searched:
         text, labels = units[i].part
-        if not labels or not (may_differ(text) or (is_romanised(text) and is_lone_foreign_word(i))):
+        if not labels or not (may_differ(text) or (units[i].is_romanised and is_lone(i))):
             continue
         if not speller.marks_words and len(labels) == 1 and not text.isdigit():
             continue  # It is a phoneme.

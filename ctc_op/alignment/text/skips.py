@@ -46,7 +46,8 @@ def with_skips_searched_again(
         # A long skip costs more only at its ends, for as many labels as there were frames to say.
         frames = enters[min(last_index, i + _NEIGHBOURS), 1] - leaves[max(0, i - _NEIGHBOURS), 1]
         is_near_end = (places < first.place + frames) | (places >= last.place - frames)
-        skip_costs[places[is_near_end & (lattice.labels[places] != search.blank)]] = cost
+        places = places[is_near_end & (lattice.leniency[places] > 0)]
+        skip_costs[places] = cost * lattice.leniency[places]
 
     pieces: list[Piece] = []
     for i, j in _neighbourhoods(skips, last_index):

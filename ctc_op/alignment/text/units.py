@@ -32,6 +32,7 @@ class Unit(NamedTuple):
     part: Part
     word: int  # the word's index
     boundary_cost: float  # of the place before it
+    is_romanised: bool
 
 
 class SpelledText(NamedTuple):
@@ -68,6 +69,7 @@ def _units(text: str, words: list[tuple[int, str]], speller: Speller) -> Iterato
         is_end = line_breaks(before) or ends_sentence(before, letter)
         return BETWEEN_SENTENCES if is_end else _BETWEEN_WORDS
 
+    is_romanised = functools.cache(speller.is_romanised)
     previous = None  # the offset of the last word that had something to pronounce
     for index, (offset, word) in enumerate(words):
         if not (parts := parts_of(word, not text[offset - 1 : offset].strip())):
@@ -76,7 +78,7 @@ def _units(text: str, words: list[tuple[int, str]], speller: Speller) -> Iterato
             BETWEEN_SENTENCES if previous is None else cost_between(text[previous:offset], word[0])
         )
         for part in parts:
-            yield Unit(part, index, cost)
+            yield Unit(part, index, cost, is_romanised(part.text))
             cost = _INSIDE_WORD
         # A closing quotation mark that is a token must not hide the full stop before it.
         is_punctuation = not word[0].isalnum() and all(map(is_silent, word))
@@ -137,4 +139,4 @@ def _shortened(unit: Unit) -> Iterator[Unit]:
             text[len(text) * i // count : len(text) * (i + 1) // count],
             labels[len(labels) * i // count : len(labels) * (i + 1) // count],
         )
-        yield Unit(piece, unit.word, _INSIDE_WORD if i else unit.boundary_cost)
+        yield unit._replace(part=piece, boundary_cost=_INSIDE_WORD if i else unit.boundary_cost)

@@ -116,7 +116,7 @@ class Windows:
     @cached_property
     def _lenient_lattice(self) -> Lattice:
         """It spells or skips whole sentences, since some words of any sentence fit by chance."""
-        lattice = self._lattice.lenient(self._search.blank)
+        lattice = self._lattice.lenient()
         return lattice._replace(boundary_costs=lattice.boundary_costs * PROHIBITIVE)
 
     @cached_property
