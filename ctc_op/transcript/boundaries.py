@@ -100,4 +100,5 @@ def _in_order(times: Array, shortest: float, duration: float) -> Array:
     slack = np.maximum.accumulate(times.ravel() - earliest).clip(
         0, duration - shortest * len(times)
     )
-    return np.minimum((slack + earliest).round(3), duration).reshape(-1, 2)
+    ordered: Array = np.minimum((slack + earliest).round(3), duration)
+    return ordered.reshape(-1, 2)

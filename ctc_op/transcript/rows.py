@@ -15,17 +15,17 @@ def split_line(
     text: str,
     words: Sequence[TextWord],
     confidence: float,
-    unspoken: set[TextWord],
+    left_out: set[TextWord],
     untranscribed_starts: Sequence[float],
 ) -> Iterator[TextLine]:
     """The rows of the line that has these `words`.
 
-    A row ends at a word that was not spoken, and at speech that the text leaves out.
+    A row ends at each word that is `left_out`, and at speech that the text leaves out.
     """
     row: list[TextWord] = []
     stretches_passed = None  # by the row's last spoken word
     for word in words:
-        if word in unspoken:
+        if word in left_out:
             yield from _row(text, row, confidence)
             row = []
             continue
@@ -40,10 +40,10 @@ def split_line(
 
 
 def padded(
-    rows: Iterable[TextLine], untranscribed: Stretches, duration: float
+    rows: Iterable[TextLine], other_speech: Stretches, duration: float
 ) -> Iterator[TextLine]:
     """Extend each row into the silence around it, at most half of the way to other speech."""
-    speech: list[tuple[float, float, TextLine | None]] = [(*s, None) for s in untranscribed]
+    speech: list[tuple[float, float, TextLine | None]] = [(*s, None) for s in other_speech]
     speech += spoken(rows)
     speech.sort(key=lambda stretch: stretch[0])
     for i, (start, end, row) in enumerate(speech):

@@ -56,6 +56,7 @@ class TextAlignment:
     _is_refined: bool = field(default=False, compare=False)
     # As `ctc_op.speech.Recording.delays`: how much later these times are than those of a loader.
     _delays: Sequence[tuple[float, float]] = field(default=(), compare=False)
+    _partly_spoken: Sequence[int] = field(default=(), compare=False)  # indices of `words`
 
     @cached_property
     def lines(self) -> list[TextLine]:
@@ -78,13 +79,16 @@ class TextAlignment:
         silence around them, and never overlap.
         """
         require_seconds(self.frame_seconds, "a training set")
-        unspoken, starts = set(self.unspoken), [start for start, _ in self.untranscribed]
+        partly_spoken = [self.words[i] for i in self._partly_spoken]
+        left_out = {*self.unspoken, *partly_spoken}
+        starts = [start for start, _ in self.untranscribed]
         pieces = (
             row
             for line, (_, words) in zip(self.lines, self._words_by_line(), strict=True)
-            for row in rows.split_line(self.text, words, line.confidence, unspoken, starts)
+            for row in rows.split_line(self.text, words, line.confidence, left_out, starts)
         )
-        return list(rows.padded(pieces, self.untranscribed, self.duration))
+        other_speech = self.untranscribed + [word[:2] for word in spoken(partly_spoken)]
+        return list(rows.padded(pieces, other_speech, self.duration))
 
     def refined(self, audio: tuple[ArrayLike, float] | None = None) -> TextAlignment:
         """A copy in which each word lasts as long as its sound, and not only as its labels.
@@ -106,11 +110,11 @@ class TextAlignment:
         times = times.reshape(-1, 2)
         order = np.argsort(times[:, 0], kind="stable")
         times[order] = acoustic_times(times[order], frame_seconds, self.duration, change)
-        moved = iter(times.tolist())
-        words = [
-            word if word.start is None else word._make((*word[:2], *next(moved), word.confidence))
-            for word in self.words
-        ]
+        moved, words = iter(times.tolist()), self.words.copy()
+        for i, word in enumerate(words):
+            if word.start is not None:
+                start, end = next(moved)
+                words[i] = word._replace(start=start, end=end)
         untranscribed = [(start, end) for start, end in moved]
         return dataclasses.replace(self, words=words, untranscribed=untranscribed, _is_refined=True)
 

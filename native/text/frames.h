@@ -11,8 +11,8 @@ namespace ctc_op::cpu::CTC_OP_ISA {
 
 inline constexpr float unreachable = -std::numeric_limits<float>::infinity();
 
-// Scores are relative to the frame's likeliest class. A path that agrees with the model then adds exact
-// zeros, which keeps the sums small enough for floats.
+// Scores are relative to the frame's likeliest class. A path that agrees with the model then adds
+// exact zeros, which keeps the sums small enough for floats.
 struct FrameScores {
   float blank, pause, gap, wildcard;
 };

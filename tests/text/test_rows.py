@@ -27,6 +27,8 @@ def rows_of(spoken, text):
             ["Good day", "my friends"],
         ),
         ("GOOD|DAY|NOBODY|WROTE|THIS|FRIENDS", "Good day, friends", ["Good day,", "friends"]),
+        ("WE|CAME|HOME", "We came home\u2014unfortunately", ["We came"]),
+        ("WE|CAME|HOME|NOW", "We came[laughter] home now", ["We", "home now"]),
         ("", "Nobody said this.", []),
     ],
 )

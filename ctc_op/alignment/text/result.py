@@ -25,7 +25,8 @@ def build_result(
     # The frames of all units, end to end, and how many of them come before each word's.
     frames = np.concatenate([NO_FRAMES, *placed.frames])
     word_of_unit = np.array([unit.word for unit in units], np.int64)
-    word_of_frame = np.repeat(word_of_unit, np.array([*map(len, placed.frames)], np.int64))
+    sizes = np.array([*map(len, placed.frames)], np.int64)
+    word_of_frame = np.repeat(word_of_unit, sizes)
     timed, firsts, counts = np.unique(word_of_frame, return_index=True, return_counts=True)
     starts, ends = frames[firsts], frames[firsts + counts - 1] + 1
     sums = np.bincount(word_of_frame, placed.path.probabilities[frames])[timed]
@@ -51,4 +52,5 @@ def build_result(
         placed.classes,
         line_confidences(spelled, placed, greedy),
         _blank=placed.blank,
+        _partly_spoken=np.intersect1d(word_of_unit[sizes == 0], timed).tolist(),
     )
