@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 from argparse import Namespace
@@ -58,11 +57,6 @@ def audio_and_model(args: Namespace) -> tuple[Recording, Recogniser]:
             f"Extract it first, as with: ffmpeg -i FILE -map 0:a:{args.track} track.flac"
         )
 
-    # A model's large activations cost a fifth of its time in page faults, which huge pages avoid.
-    # PyTorch reads this when it first allocates. It holds for the whole process, so only the
-    # command sets it.
-    if os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     import transformers
 
     logging: Any = transformers.logging
