@@ -25,9 +25,9 @@ def sentence(rng):
 
 @pytest.fixture
 def film(rng):
-    """Logits for 40 lines with a long pause after the first minute, and each line as a cue."""
+    """Logits for 60 lines with a long pause after the first minute, and each line as a cue."""
     path, cues = [0] * 200, []
-    for _ in range(40):
+    for _ in range(60):
         if 2750 < len(path) < 5000:
             path += [0] * (5000 - len(path))
         start, line = len(path), sentence(rng)
@@ -71,7 +71,7 @@ def test_translations_signs_and_sounds_keep_their_places(
     spoken = film[1]
     others = [(start, end, sentence(rng)) for start, end, _ in spoken]
     others += [(start + 0.5, start + 4.5, "NO ENTRY") for start, _, _ in spoken[2:12:3]]
-    others += [(1, 3, "♪"), (103, 103.5, "[door slams]"), (spoken[-1][1] + 1, 200, "THE END")]
+    others += [(1, 3, "♪"), (103, 103.5, "[door slams]"), (spoken[-1][1] + 1, 400, "THE END")]
     cues = sorted(spoken + others) if is_interleaved else spoken + others
     assert_times(retime(cues, old_time), cues)
 
@@ -134,7 +134,7 @@ def test_times_that_are_simply_wrong_do_no_harm(film, retime, rng, times, all_sp
         "equal": 0 * starts,
         "random": rng.uniform(0, 200, len(starts)),
         "reversed": starts[::-1],
-        "two discs": starts % 100,
+        "two discs": starts % starts[30],
         "one mistyped": starts + 600 * (np.arange(len(starts)) == 7),
     }[times]
     cues = [(start, start + 2, text) for start, (*_, text) in zip(starts, film[1], strict=True)]

@@ -97,7 +97,7 @@ def _rough_rate(anchors: list[Anchor]) -> float:
     apart = min(1 + len(anchors) // 20, 10)
     pairs = zip(anchors, anchors[apart:], strict=False)
     slopes = [(b.new - a.new) / (b.old - a.old) for a, b in pairs if a.old < b.old]
-    return statistics.median(slopes) if len(slopes) + apart >= _FEWEST_FOR_RATE else 1.0
+    return statistics.median(slopes) if len(slopes) + 1 >= _FEWEST_FOR_RATE else 1.0
 
 
 def _exact_rate(anchors: list[Anchor], rough: float) -> float:
