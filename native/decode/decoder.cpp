@@ -3,7 +3,7 @@
 namespace ctc_op::decode {
 namespace {
 
-// In nats. If an unknown word costs more, it pays to change two clearly heard letters to avoid it.
+// In nats. If an unknown word costs more, it pays to change two certain letters to avoid it.
 constexpr double prohibitive_cost = 30;
 // What an ARPA file gives a word that never occurs. A model without <unk> gives it less.
 constexpr double log10_of_never = -99;

@@ -96,7 +96,7 @@ class Pointers {
   }
 
  private:
-  // The file does not say how many it moved to the list. It is the fewest that save the most room.
+  // The file does not say how many it moved to the list. It is the fewest that save the most space.
   unsigned best_high_bits(unsigned limit, uint64_t records) const {
     const auto added_bits = [&](unsigned high) {
       return static_cast<int64_t>(64 * (last_ >> (low_bits_ - high)) - high * records);

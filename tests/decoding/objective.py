@@ -12,16 +12,16 @@ from tests.enumeration import collapse
 PUNCTUATION = ".,«。"
 
 
-def all_readings(log_probs, blank=0):
+def all_sequences(log_probs, blank=0):
     """ln P of every sequence of labels that has a path."""
     frames, classes = log_probs.shape
     paths = np.array(list(itertools.product(range(classes), repeat=frames)))
     scores = log_probs[np.arange(frames), paths].sum(axis=1)
-    readings = collections.defaultdict(list)
+    sequences = collections.defaultdict(list)
     for path, score in zip(paths.tolist(), scores.tolist(), strict=True):
         if score > -np.inf:
-            readings[tuple(collapse(path, blank))].append(score)
-    return {labels: np.logaddexp.reduce(scores) for labels, scores in readings.items()}
+            sequences[tuple(collapse(path, blank))].append(score)
+    return {labels: np.logaddexp.reduce(scores) for labels, scores in sequences.items()}
 
 
 def text_of(labels, vocabulary, separator="|"):

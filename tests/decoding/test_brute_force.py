@@ -8,7 +8,7 @@ import pytest
 from ctc_op import BeamDecoder
 from tests.decoding.models import arpa_text, random_ngrams, write
 from tests.decoding.objective import (
-    all_readings,
+    all_sequences,
     listed_form,
     text_of,
     token_terms,
@@ -27,11 +27,11 @@ PUNCTUATED = [(["_", "|", "A", ".", "«"], 0, "|"), (["▁A", "É.", "▁«", ",
 
 
 def assert_finds(tokens, terms, rng, model=None, **options):
-    """`terms(labels, text)` is the rest of the score, and -inf for a forbidden reading."""
+    """`terms(labels, text)` is the rest of the score, and -inf for a forbidden text."""
     vocabulary, blank, separator = tokens
     logits = 2 * rng.standard_normal((10 - len(vocabulary), len(vocabulary)))
     scores = {}
-    for labels, score in all_readings(log_softmax(logits), blank % len(vocabulary)).items():
+    for labels, score in all_sequences(log_softmax(logits), blank % len(vocabulary)).items():
         if (rest := terms(labels, text_of(labels, vocabulary, separator))) > -math.inf:
             scores[labels] = score + rest
     settings = {"blank": blank, "separator": separator} | WEIGHTS | EXACT | options
@@ -93,10 +93,10 @@ def test_closed_vocabularies(tokens, has_unk, options, rng, tmp_path):
 
 
 @pytest.mark.parametrize("tokens", PUNCTUATED)
-@pytest.mark.parametrize("marked", [[], ["A.", "«A", ".", "AÉ.,", "A.A"]])
+@pytest.mark.parametrize("punctuated", [[], ["A.", "«A", ".", "AÉ.,", "A.A"]])
 @pytest.mark.parametrize("hotwords", [{}, {"AA": 3.0, "A A": 2.0, "A.": 1.0}])
-def test_punctuation(tokens, marked, hotwords, rng, tmp_path):
-    ngrams = random_ngrams(rng, ["A", "AÉ", *marked], 3, each=8)
+def test_punctuation(tokens, punctuated, hotwords, rng, tmp_path):
+    ngrams = random_ngrams(rng, ["A", "AÉ", *punctuated], 3, each=8)
 
     def terms(_, text):
         return word_terms(text, ngrams, hotwords=hotwords, **WEIGHTS)

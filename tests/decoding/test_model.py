@@ -129,7 +129,7 @@ def test_of_two_ends_of_the_sentence_the_first_counts(form, ngrams, rng, tmp_pat
     assert_scores(write(tmp_path, path.read_bytes().replace(b"</z>", b"</s>")), ngrams, rng)
 
 
-def test_a_file_that_was_put_into_upper_case_keeps_its_sentence_marks(rng, tmp_path):
+def test_a_file_that_was_put_into_upper_case_keeps_its_sentence_boundaries(rng, tmp_path):
     ngrams = random_ngrams(rng, ["a", "b"], 3)
     model = LanguageModel(write(tmp_path, arpa_text(ngrams).upper()))
     for words in [], ["a"], ["b", "new", "a"]:

@@ -8,7 +8,7 @@ import pytest
 from ctc_op import BeamDecoder, ctc_loss, forced_align, greedy_decode
 from tests.decoding.errors import word_error_rate
 from tests.decoding.models import arpa_text, random_ngrams, spoken, write
-from tests.decoding.objective import all_readings, text_of, word_terms
+from tests.decoding.objective import all_sequences, text_of, word_terms
 from tests.enumeration import log_softmax
 
 EXACT = {"beam_width": 5000, "beam_threshold": math.inf}
@@ -37,13 +37,13 @@ def assert_best_of(hypotheses, scores):
 
 @pytest.mark.parametrize("blank", [0, 2, -1])
 @pytest.mark.parametrize("scale", [0, 1, 30])
-def test_a_wide_beam_finds_every_reading_with_its_probability(blank, scale, rng, instruction_set):
+def test_a_wide_beam_finds_every_sequence_with_its_probability(blank, scale, rng, instruction_set):
     logits = scale * rng.standard_normal((6, 4))
     logits[[1, 2, 2], [0, 1, 3]] = -np.inf
-    readings = all_readings(log_softmax(logits), blank % 4)
+    sequences = all_sequences(log_softmax(logits), blank % 4)
     found = BeamDecoder("A|BC", blank=blank, **EXACT).decode(logits, n_best=5000)
-    assert len(found) == len(readings)
-    assert_best_of(found, readings)
+    assert len(found) == len(sequences)
+    assert_best_of(found, sequences)
     for h in found[::20]:
         assert h.score == h.ctc_score
         assert h.ctc_score == pytest.approx(-ctc_loss(logits, h.labels, blank=blank), abs=1e-11)
@@ -65,24 +65,24 @@ def test_a_wide_beam_maximises_the_objective(separator, order, options, rng, tmp
     ngrams = order and random_ngrams(rng, WORDS, order, each=8)
     path = order and write(tmp_path, arpa_text(ngrams))
     logits = 2 * rng.standard_normal((10 - len(vocabulary), len(vocabulary)))
-    readings = all_readings(log_softmax(logits), blank % len(vocabulary))
+    sequences = all_sequences(log_softmax(logits), blank % len(vocabulary))
     scores = {
         labels: score
         + word_terms(text_of(labels, vocabulary, separator), ngrams, **WEIGHTS, **options)
-        for labels, score in readings.items()
+        for labels, score in sequences.items()
     }
     settings = {"blank": blank, "separator": separator} | WEIGHTS | options | EXACT
     found = BeamDecoder(vocabulary, path, **settings).decode(logits, n_best=5000)
     assert len(found) == len(scores)
     assert_best_of(found, scores)
     for h in found:
-        assert h.ctc_score == pytest.approx(readings[tuple(h.labels)], abs=1e-10)
+        assert h.ctc_score == pytest.approx(sequences[tuple(h.labels)], abs=1e-10)
         assert h.text == text_of(h.labels, vocabulary, separator)
 
 
 @pytest.mark.parametrize("order", [None, 1, 2])
-def test_readings_that_the_model_cannot_tell_apart_are_found_again(order, rng, tmp_path):
-    """Of 2^11 readings, a beam of 64 holds the best only by folding those with one future."""
+def test_sequences_that_the_model_cannot_tell_apart_are_found_again(order, rng, tmp_path):
+    """Of 2^11 sequences, a beam of 64 holds the best only by recombining equivalent prefixes."""
     vocabulary, words = list("_|AÉ"), 11
     ngrams = order and random_ngrams(rng, WORDS, order)
     logits = np.full((words, 10, 4), -np.inf)
@@ -183,7 +183,7 @@ def test_an_unknown_word_is_not_glued_to_its_neighbours(tmp_path):
 
 
 @pytest.mark.parametrize("lm_weight", [0, 0.5, 1000])
-def test_there_is_a_reading_though_the_model_forbids_them_all(lm_weight, tmp_path):
+def test_there_is_a_hypothesis_though_the_model_forbids_them_all(lm_weight, tmp_path):
     vocabulary = list("_|AB")
     path = write(tmp_path, arpa_text([{("A",): (-math.inf, 0)}]))
     logits = np.where(spoken("A|BB|A|B", vocabulary), 0, -np.inf)
@@ -193,7 +193,7 @@ def test_there_is_a_reading_though_the_model_forbids_them_all(lm_weight, tmp_pat
     assert best.ctc_score == pytest.approx(0, abs=1e-6)
 
 
-def test_a_reading_too_far_down_for_a_double_is_dropped_and_not_scored_as_impossible():
+def test_a_hypothesis_too_far_down_for_a_double_is_dropped_and_not_scored_as_impossible():
     decoder = BeamDecoder("_AB", hotwords={"A": 190}, **EXACT)
     found = decoder.decode([[-400, 0, -650.0]], n_best=3)
     assert [(h.text, h.score) for h in found] == [
@@ -203,7 +203,7 @@ def test_a_reading_too_far_down_for_a_double_is_dropped_and_not_scored_as_imposs
 
 
 @pytest.mark.parametrize("separator", ["▁", "##"])
-def test_a_model_corrects_a_reading_in_tens_of_thousands_of_subwords(
+def test_a_model_corrects_a_hypothesis_in_tens_of_thousands_of_subwords(
     separator, rng, tmp_path, instruction_set
 ):
     syllables = ["".join(rng.choice(list("abcdefgh"), 6)) for _ in range(15_000)]
