@@ -168,9 +168,9 @@ RACES: dict[str, tuple[str, str, dict[str, Callable[[list[str], Path], Decode]]]
         "noisy_speech",
         "english",
         {
-            "ctc-op, weights 0.7 and 0.5": _ours_with_lexicon,
+            "ctc-op, lexicon=": _ours_with_lexicon,
             "flashlight-text": _flashlight,
-            "the same ctc-op, beam 12": functools.partial(_ours_with_lexicon, beam_width=12),
+            "ctc-op, beam 12": functools.partial(_ours_with_lexicon, beam_width=12),
             "flashlight-text, beam 25": functools.partial(_flashlight, beam=25),
         },
     ),
