@@ -51,7 +51,6 @@ bench: build .venv/.group-bench  ## Measure every figure of docs/performance.md
 	$(BIN)/python -m benchmarks.scaling $(ARGS)
 	$(BIN)/python -m benchmarks.linear $(ARGS)
 	$(BIN)/python -m benchmarks.label_graphs $(ARGS)
-	$(BIN)/python -m benchmarks.gap_weight
 	$(BIN)/python -m benchmarks.scoring $(ARGS)
 	$(MAKE) .venv/.group-decoders
 	$(BIN)/python -m benchmarks.decoding $(ARGS)

@@ -20,7 +20,7 @@ from benchmarks import common
 from benchmarks.common import THREADS, Shape
 from ctc_op import LabelGraph
 
-SHAPES = [Shape(400, 110, 32, 16), Shape(400, 110, 1024, 16), Shape(5000, 1000, 32, 2)]
+SHAPES = [Shape(400, 110, 32, 16), Shape(400, 110, 1024, 16), Shape(2000, 400, 32, 2)]
 
 Slots = list[Any]
 
