@@ -48,6 +48,8 @@ bench: build .venv/.group-bench  ## Measure every figure of docs/performance.md
 	$(BIN)/python -m benchmarks.text_alignment $(ARGS)
 	$(BIN)/python -m benchmarks.long_alignment $(ARGS)
 	$(BIN)/python -m benchmarks.recordings
+	$(BIN)/python -m benchmarks.speech_models
+	$(BIN)/python -m benchmarks.speech_models --model nvidia/parakeet-ctc-0.6b
 	$(BIN)/python -m benchmarks.scaling $(ARGS)
 	$(BIN)/python -m benchmarks.linear $(ARGS)
 	$(BIN)/python -m benchmarks.label_graphs $(ARGS)
