@@ -196,14 +196,20 @@ class Speller:
 
     def parts_of_labels(self, labels: Sequence[int]) -> Iterator[tuple[int, Part]]:
         """The parts that a model's own labels write, each after the index of its first label."""
-        read = functools.cache(self._part_of_labels)
+        parts_of = functools.cache(self._parts_of_word)
         for _, positions in self.pieces.words(labels):
-            first, end = positions[0], positions[-1] + 1
-            breaks = [i for i in positions if labels[i] in self._breaks]
-            for before, after in itertools.pairwise([first - 1, *breaks, end]):
-                offset, part = read(tuple(labels[before + 1 : after]))
-                if part.labels:
-                    yield before + 1 + offset, part
+            first = positions[0]
+            for offset, part in parts_of(tuple(labels[first : positions[-1] + 1])):
+                yield first + offset, part
+
+    def _parts_of_word(self, labels: tuple[int, ...]) -> list[tuple[int, Part]]:
+        breaks = [i for i, label in enumerate(labels) if label in self._breaks]
+        parts = []
+        for before, after in itertools.pairwise([-1, *breaks, len(labels)]):
+            offset, part = self._part_of_labels(labels[before + 1 : after])
+            if part.labels:
+                parts.append((before + 1 + offset, part))
+        return parts
 
     def _part_of_labels(self, labels: tuple[int, ...]) -> tuple[int, Part]:
         spoken = () if any(map(self._spells_nothing, labels)) else self._spoken(labels)

@@ -55,7 +55,7 @@ def line_confidences(spelled: SpelledText, placed: Placement, greedy: Greedy) ->
     for line, group in itertools.groupby(placed.searched, lambda i: line_of_word[units[i].word]):
         indices = list(group)
         if spoken := [i for i in indices if len(frames[i])]:
-            edges = [edge for i in spoken for edge in (frames[i][0], frames[i][-1] + 1)]
+            edges = [edge for i in spoken for edge in (frames[i].item(0), frames[i].item(-1) + 1)]
             margin = int(_MARGIN * (edges[-1] - edges[0]) / len(spoken))
             edges = [max(0, edges[0] - margin), *edges, min(len(totals) - 1, edges[-1] + margin)]
             by_turns = np.diff(totals[edges])  # the costs of a pause, a word, a pause and so on

@@ -38,6 +38,10 @@ def greedy_transcript(scores: Array, blank: int, speller: Speller) -> Greedy:
     path = np.concatenate([as_numbers(block).argmax(axis=1) for block in blocks], dtype=np.int32)
     starts, _ = label_runs(path, blank)
     found = list(speller.parts_of_labels(path[starts].tolist()))
-    parts, part_starts = [part for _, part in found], starts[[i for i, _ in found]]
-    label_starts = starts[[j for i, part in found for j in range(i, i + len(part.labels))]]
-    return Greedy(path, parts, part_starts, path[label_starts], label_starts, speller.pieces)
+    parts, firsts = [part for _, part in found], np.array([i for i, _ in found], np.int64)
+    sizes = np.array([len(part.labels) for part in parts], np.int64)
+    # A part's labels follow its first one by one.
+    label_starts = starts[
+        np.repeat(firsts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+    ]
+    return Greedy(path, parts, starts[firsts], path[label_starts], label_starts, speller.pieces)

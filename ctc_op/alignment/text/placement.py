@@ -61,7 +61,9 @@ def _cuts(lattice: Lattice, search: Search, greedy: Greedy, all_spoken: bool) ->
     if all_spoken or not wide:  # A probe needs cheap skips to find its passage.
         return cuts
     lenient = lattice.lenient()
-    return sorted(cuts + [cut for piece in wide for cut in cuts_by_probes(lenient, search, *piece)])
+    return sorted(
+        cuts + [cut for piece in wide for cut in cuts_by_probes(lenient, search, greedy, *piece)]
+    )
 
 
 def _best_path(cuts: list[Point], windows: Windows) -> tuple[Path, list[Point]]:

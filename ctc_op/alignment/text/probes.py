@@ -10,6 +10,7 @@ import itertools
 
 import numpy as np
 
+from ctc_op.alignment.text.greedy import Greedy
 from ctc_op.alignment.text.lattice import MOST_DEFICIT, Lattice, Point, is_narrow
 from ctc_op.alignment.text.search import IN_LABEL, Piece, Search
 
@@ -19,7 +20,9 @@ _FEWEST_LABELS = 48  # in a passage that was found
 _LEAST_SPOKEN, _MOST_UNTRANSCRIBED = 0.75, 0.1  # shares of its labels, and of its speech
 
 
-def cuts_by_probes(lattice: Lattice, search: Search, first: Point, last: Point) -> list[Point]:
+def cuts_by_probes(
+    lattice: Lattice, search: Search, greedy: Greedy, first: Point, last: Point
+) -> list[Point]:
     """Points between `first` and `last` that the best path goes through.
 
     The lattice must be a lenient one.
@@ -29,9 +32,11 @@ def cuts_by_probes(lattice: Lattice, search: Search, first: Point, last: Point) 
     for position in _POSITIONS:
         frame = first.frame + int(position * (last.frame - first.frame - _FRAMES))
         probe = Point(first.place, frame), Point(last.place, frame + _FRAMES)
+        if not greedy.parts_between(frame, frame + _FRAMES):
+            continue  # There is no speech to look for.
         if cut := _found_by(probe, lattice, search):
             before, after = (
-                cuts_by_probes(lattice, search, *half)
+                cuts_by_probes(lattice, search, greedy, *half)
                 for half in itertools.pairwise([first, cut, last])
             )
             return [*before, cut, *after]

@@ -21,6 +21,7 @@ def build_result(
     frame_seconds: float | None,
 ) -> TextAlignment:
     """A word without frames is unspoken if any of its units `is_expected` to be said."""
+    confidences = line_confidences(spelled, placed, greedy)
     seconds, units = seconds_per_frame(frame_seconds), placed.units
     # The frames of all units, end to end, and how many of them come before each word's.
     frames = np.concatenate([NO_FRAMES, *placed.frames])
@@ -50,7 +51,7 @@ def build_result(
         len(is_untranscribed) * seconds,
         frame_seconds,
         placed.classes,
-        line_confidences(spelled, placed, greedy),
+        confidences,
         _blank=placed.blank,
         _partly_spoken=np.intersect1d(word_of_unit[sizes == 0], timed).tolist(),
     )
