@@ -68,7 +68,8 @@ def may_be_spoken(lattice: Lattice, written: Array, frame_count: int) -> Array:
 
 def radius_for(written: Array, bits: int) -> int:
     """Half of the number of labels that hold this much information, by their entropy."""
-    shares = np.unique(written, return_counts=True)[1] / len(written)
+    counts = np.bincount(written)
+    shares = counts[counts > 0] / len(written)
     return math.ceil(bits / 2 / max(1.0, float(-shares @ np.log2(shares))))
 
 

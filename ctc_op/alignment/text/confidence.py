@@ -46,7 +46,7 @@ def line_confidences(spelled: SpelledText, placed: Placement, greedy: Greedy) ->
     offsets = [offset for offset, _ in spelled.words]
     line_of_word = (np.searchsorted(beginnings, offsets, "right") - 1).tolist()
     runs = list(_runs_of_wildcards(spelled, placed, line_of_word))
-    totals = np.append(0, _frame_costs(runs, placed).cumsum(dtype=np.float64))
+    totals = np.append(np.float32(0), _frame_costs(runs, placed)).cumsum(dtype=np.float64)
     unit_costs = np.zeros(len(placed.units))
     for unit, cost in _wildcard_costs(runs, greedy):
         unit_costs[unit] = cost

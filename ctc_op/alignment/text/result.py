@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+from operator import attrgetter
+
 import numpy as np
 
 from ctc_op._core.arrays import Array
@@ -23,23 +26,35 @@ def build_result(
     """A word without frames is unspoken if any of its units `is_expected` to be said."""
     confidences = line_confidences(spelled, placed, greedy)
     seconds, units = seconds_per_frame(frame_seconds), placed.units
-    # The frames of all units, end to end, and how many of them come before each word's.
-    frames = np.concatenate([NO_FRAMES, *placed.frames])
-    word_of_unit = np.array([unit.word for unit in units], np.int64)
-    sizes = np.array([*map(len, placed.frames)], np.int64)
-    word_of_frame = np.repeat(word_of_unit, sizes)
-    timed, firsts, counts = np.unique(word_of_frame, return_index=True, return_counts=True)
-    starts, ends = frames[firsts], frames[firsts + counts - 1] + 1
-    sums = np.bincount(word_of_frame, placed.path.probabilities[frames])[timed]
+    word_of_unit = np.fromiter(map(attrgetter("word"), units), np.int32, len(units))
+    sizes = np.fromiter(map(len, placed.frames), np.int32, len(units))
 
-    words = [TextWord(word, offset, None, None, 0.0) for offset, word in spelled.words]
+    def words_with(is_chosen: Array) -> Array:
+        """For each word, whether any of its units is chosen."""
+        return np.bincount(word_of_unit[is_chosen], minlength=len(spelled.words)) > 0
+
+    is_timed = words_with(sizes > 0)
+    counts = np.bincount(word_of_unit, sizes, len(is_timed)).astype(np.int64)[is_timed]
+    # The frames of all units, end to end, and how many of them come before each timed word's.
+    frames = np.concatenate([NO_FRAMES, *filter(len, placed.frames)])
+    firsts = counts.cumsum() - counts
+    starts, ends = frames[firsts], frames[firsts + counts - 1] + 1
+    means = np.add.reduceat(placed.path.probabilities[frames], firsts, dtype=np.float64) / counts
+
     is_untranscribed = placed.path.is_untranscribed
-    columns = (column.tolist() for column in (timed, starts, ends, sums / counts))
-    for index, start, end, confidence in zip(*columns, strict=True):
-        offset, word = spelled.words[index]
-        words[index] = TextWord(word, offset, start * seconds, end * seconds, confidence)
+    has_gaps = np.logical_or.reduceat(is_untranscribed, starts)  # up to the next word
+    for start, end in zip(starts[has_gaps], ends[has_gaps], strict=True):
         is_untranscribed[start:end] = False  # A gap between a word's parts belongs to the word.
-    unspoken = [words[index] for index in np.setdiff1d(word_of_unit[is_expected], timed).tolist()]
+
+    columns = starts * seconds, ends * seconds, means
+    timings = zip(*(column.tolist() for column in columns), strict=True)
+    words = [
+        TextWord(word, offset, *next(timings))
+        if has_time
+        else TextWord(word, offset, None, None, 0.0)
+        for (offset, word), has_time in zip(spelled.words, is_timed.tolist(), strict=True)
+    ]
+    unspoken = list(itertools.compress(words, (words_with(is_expected) & ~is_timed).tolist()))
 
     uncovered = np.flatnonzero(is_untranscribed)
     stretches = np.split(uncovered, np.unique(np.searchsorted(uncovered, starts)))
@@ -53,5 +68,5 @@ def build_result(
         placed.classes,
         confidences,
         _blank=placed.blank,
-        _partly_spoken=np.intersect1d(word_of_unit[sizes == 0], timed).tolist(),
+        _partly_spoken=np.flatnonzero(words_with(sizes == 0) & is_timed).tolist(),
     )

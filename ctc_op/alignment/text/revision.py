@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import dataclasses
 import functools
 import itertools
 from operator import attrgetter, itemgetter
@@ -36,7 +37,8 @@ def find_asides(spelled: SpelledText, speller: Speller) -> list[range]:
             first_unit = bisect.bisect_left(units, first, key=attrgetter("word"))
             found.append(range(first_unit, bisect.bisect(units, last, key=attrgetter("word"))))
     if speller.marks_words:
-        found += [range(i, i + 1) for i, unit in enumerate(units) if _is_punctuation(unit.part)]
+        single = (i for i, unit in enumerate(units) if len(unit.part.labels) == 1)
+        found += [range(i, i + 1) for i in single if _is_punctuation(units[i].part)]
     return found
 
 
@@ -115,7 +117,7 @@ def misfits_as_wildcards(placed: Placement, speller: Speller) -> list[Unit]:
             has_spoken_neighbour = any(map(len, placed.frames[max(0, i - 1) : i + 2]))
             is_misfit = not text.isalpha() or follows_number or has_spoken_neighbour
         if is_misfit:
-            revised[i] = units[i]._replace(part=Part(text, ()))
+            revised[i] = dataclasses.replace(units[i], part=Part(text, ()))
     return revised
 
 

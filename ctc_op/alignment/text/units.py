@@ -6,6 +6,7 @@ import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ctc_op.alignment.text.greedy import Greedy
@@ -24,9 +25,11 @@ from ctc_op.vocabulary.spelling import Part, Speller
 BETWEEN_SENTENCES, _BETWEEN_WORDS, _INSIDE_WORD = 0.0, 2.0, 6.0
 _MOST_LABELS = 128  # in one unit, since a long search can be cut only between units
 _FEW_LETTERS = 20
+_JUST_BEFORE = 100  # characters
 
 
-class Unit(NamedTuple):
+@dataclass(slots=True)
+class Unit:
     """A part of a word. Without labels it is a wildcard, which fits any speech."""
 
     part: Part
@@ -55,34 +58,36 @@ def spell(text: str, speller: Speller, greedy: Greedy, as_model_writes: bool) ->
 def _units(text: str, words: list[tuple[int, str]], speller: Speller) -> Iterator[Unit]:
     spells_abbreviations = speller.alphabet.has(".")  # Any other model writes "Mr." as MISTER.
 
-    @functools.cache
-    def parts_of(word: str, follows_space: bool) -> list[Part]:
+    def parts_of(word: str, follows_space: bool) -> Iterator[Part]:
         if not spells_abbreviations and is_latin_abbreviation(word):
-            return [Part("".join(filter(str.isalpha, word)), ())]
-        return [
-            Part(part.text, ()) if not spells_abbreviations and is_abbreviation(part.text) else part
-            for part in speller.parts(word, follows_space)
-        ]
+            yield Part("".join(filter(str.isalpha, word)), ())
+            return
+        for part in speller.parts(word, follows_space):
+            is_wildcard = not spells_abbreviations and is_abbreviation(part.text)
+            yield Part(part.text, ()) if is_wildcard else part
+
+    @functools.cache
+    def analyse(word: str, follows_space: bool) -> tuple[list[tuple[Part, bool]], bool]:
+        """Each part with whether it is romanised, and whether the word is only punctuation."""
+        parts = [(part, speller.is_romanised(part.text)) for part in parts_of(word, follows_space)]
+        return parts, all(map(is_silent, word))
 
     @functools.cache
     def cost_between(before: str, letter: str) -> float:
-        is_end = line_breaks(before) or ends_sentence(before, letter)
+        is_end = not before or line_breaks(before) or ends_sentence(before, letter)
         return BETWEEN_SENTENCES if is_end else _BETWEEN_WORDS
 
-    is_romanised = functools.cache(speller.is_romanised)
-    previous = None  # the offset of the last word that had something to pronounce
+    previous = len(text)  # the offset of the last word that had something to pronounce
     for index, (offset, word) in enumerate(words):
-        if not (parts := parts_of(word, not text[offset - 1 : offset].strip())):
+        parts, is_punctuation = analyse(word, not text[offset - 1 : offset].strip())
+        if not parts:
             continue
-        cost = (
-            BETWEEN_SENTENCES if previous is None else cost_between(text[previous:offset], word[0])
-        )
-        for part in parts:
-            yield Unit(part, index, cost, is_romanised(part.text))
+        cost = cost_between(text[previous:offset], word[0])
+        for part, is_romanised in parts:
+            yield Unit(part, index, cost, is_romanised)
             cost = _INSIDE_WORD
-        # A closing quotation mark that is a token must not hide the full stop before it.
-        is_punctuation = not word[0].isalnum() and all(map(is_silent, word))
-        if previous is None or not is_punctuation or offset - previous > 100:
+        # A closing quotation mark that is a token must not hide the full stop just before it.
+        if not (is_punctuation and 0 < offset - previous < _JUST_BEFORE):
             previous = offset
 
 
@@ -112,7 +117,7 @@ def _respelled(units: list[Unit], greedy: Greedy) -> list[Unit]:
             spellings = [labels if labels in counts else commonest for labels in own]
         for i, labels in zip(indices, spellings, strict=True):
             if labels != units[i].part.labels:
-                respelled[i] = units[i]._replace(part=Part(units[i].part.text, labels))
+                respelled[i] = replace(units[i], part=Part(units[i].part.text, labels))
     return respelled
 
 
@@ -139,4 +144,4 @@ def _shortened(unit: Unit) -> Iterator[Unit]:
             text[len(text) * i // count : len(text) * (i + 1) // count],
             labels[len(labels) * i // count : len(labels) * (i + 1) // count],
         )
-        yield unit._replace(part=piece, boundary_cost=_INSIDE_WORD if i else unit.boundary_cost)
+        yield replace(unit, part=piece, boundary_cost=_INSIDE_WORD if i else unit.boundary_cost)
