@@ -43,9 +43,12 @@ class TextLattice {
         places_(places),
         vectors_(static_cast<size_t>(padded<float>(places.size()) / lanes<float>)),
         rules_(vectors_, Rules{{}, {}, splat(-unreachable), {}}) {
+    labels_.reserve(static_cast<size_t>(places.size()));
     for (int64_t i = places.first; i < places.last; ++i) labels_.push_back(label_at(i));
     std::sort(labels_.begin(), labels_.end());
     labels_.erase(std::unique(labels_.begin(), labels_.end()), labels_.end());
+    const int64_t symbols = std::max<int64_t>(table_size, static_cast<int64_t>(labels_.size()));
+    picked_.resize(static_cast<size_t>(padded<float>(symbols) / lanes<float>));
     for (int64_t i = places.first; i < places.last; ++i) {
       const auto [v, lane] = locate(i);
       const auto symbol = std::lower_bound(labels_.begin(), labels_.end(), label_at(i));
@@ -86,14 +89,12 @@ class TextLattice {
 
   // Takes `column` through these frames.
   void advance(Column& column, Range frames) const {
-    const int64_t symbols = std::max<int64_t>(table_size, static_cast<int64_t>(labels_.size()));
-    std::vector<Floats> picked(static_cast<size_t>(padded<float>(symbols) / lanes<float>));
-    const Floats* const table = picked.data();
+    const Floats* const table = picked_.data();
     Floats departures = best_departures(column);
     for (int64_t t = frames.first; t < frames.last; ++t) {
       task_.poller.count(places_.size());
-      frames_.pick(t, labels_, reinterpret_cast<float*>(picked.data()));
-      if (symbols == table_size) {
+      frames_.pick(t, labels_, reinterpret_cast<float*>(picked_.data()));
+      if (static_cast<int64_t>(labels_.size()) <= table_size) {
         departures = step(column, departures, frames_[t],
                           [table](Symbols s) CTC_OP_INLINE_LAMBDA { return lookup(table, s); });
       } else {  // Only the portable lookup reaches beyond table_size.
@@ -155,8 +156,10 @@ class TextLattice {
 
   // The vector and the lane.
   std::pair<size_t, size_t> locate(int64_t place) const {
-    const auto index = static_cast<size_t>(place - places_.first);
-    return {index % vectors_, index / vectors_};
+    // Backtracking calls this for every state that it considers, and 32-bit division is faster.
+    const auto index = static_cast<uint32_t>(place - places_.first);
+    const auto vectors = static_cast<uint32_t>(vectors_);
+    return {index % vectors, index / vectors};
   }
 
   // A skip's two halves. Both directions of the search use these, so that they round alike.
@@ -268,7 +271,8 @@ class TextLattice {
   const Range places_;
   const size_t vectors_;
   std::vector<Rules> rules_;
-  std::vector<int32_t> labels_;  // the distinct ones, in order
+  std::vector<int32_t> labels_;         // the distinct ones, in order
+  mutable std::vector<Floats> picked_;  // their scores in the current frame
 };
 
 }  // namespace ctc_op::cpu::CTC_OP_ISA

@@ -35,13 +35,15 @@ def cuts_at_anchors(lattice: Lattice, greedy: Greedy) -> list[Point]:
     radius = radius_for(written, _ANCHOR_BITS)
     places, text_keys = hashes(lattice.labels, lattice.boundaries, radius)
     indices, greedy_keys = hashes(written, np.arange(len(written)), radius)
-    in_text, in_greedy = _rarest_matches(text_keys, greedy_keys)
+    order = np.argsort(greedy_keys, kind="stable")
+    in_text, in_greedy = _rarest_matches(text_keys, greedy_keys, order)
     chain = _longest_rise(in_greedy.tolist())
     in_text, in_greedy = in_text[chain], in_greedy[chain]
     places, indices = places[in_text], indices[in_greedy]
 
     is_safe = _is_steady(places, indices, 2 * radius * _MARGIN)
-    is_safe &= _is_unambiguous(text_keys, in_text) & _is_unambiguous(greedy_keys, in_greedy)
+    is_safe &= _is_unambiguous(text_keys, np.argsort(text_keys, kind="stable"), in_text)
+    is_safe &= _is_unambiguous(greedy_keys, order, in_greedy)
     cuts = [Point(0, 0)]
     for cut in map(Point, places[is_safe].tolist(), frames[indices[is_safe]].tolist()):
         if cut.frame - cuts[-1].frame >= _PIECE_FRAMES:
@@ -82,16 +84,16 @@ def hashes(labels: Array, centres: Array, radius: int) -> tuple[Array, Array]:
     return centres, keys
 
 
-def _rarest_matches(text_keys: Array, greedy_keys: Array) -> tuple[Array, Array]:
+def _rarest_matches(text_keys: Array, greedy_keys: Array, order: Array) -> tuple[Array, Array]:
     """Pairs of indices with equal keys: all of them, or if those are too many, the rarest keys'.
 
     The pairs are in the order of the text. Those with one index in the text are in falling order of
-    the other index, so that a rising chain takes at most one of them.
+    the other index, so that a rising chain takes at most one of them. `order` sorts `greedy_keys`.
     """
-    order = np.argsort(greedy_keys, kind="stable")
-    first = np.searchsorted(greedy_keys[order], text_keys, "left")
-    last = np.searchsorted(greedy_keys[order], text_keys, "right")
-    _, groups, in_text = np.unique(text_keys, return_inverse=True, return_counts=True)
+    keys, groups, in_text = np.unique(text_keys, return_inverse=True, return_counts=True)
+    in_order = greedy_keys[order]
+    first = np.searchsorted(in_order, keys, "left")[groups]
+    last = np.searchsorted(in_order, keys, "right")[groups]
     by_rarity = np.lexsort([groups, (last - first) * in_text[groups]])
     most = _MATCHES_PER_KEY * len(text_keys)
     kept = np.sort(by_rarity[(last - first)[by_rarity].cumsum() <= most])
@@ -126,14 +128,13 @@ def _is_steady(places: Array, indices: Array, margin: int) -> Array:
     return np.asarray(is_steady)
 
 
-def _is_unambiguous(keys: Array, chain: Array) -> Array:
+def _is_unambiguous(keys: Array, order: Array, chain: Array) -> Array:
     """For each index in `chain`, whether no other occurrence of its key could take its place.
 
     That is so if the key occurs only once. It is also so if the key occurs only once between two
-    anchors that are themselves unambiguous.
+    anchors that are themselves unambiguous. `order` is the stable sort of `keys`.
     """
-    order = np.argsort(keys, kind="stable")
-    is_repeat = keys[order[1:]] == keys[order[:-1]]
+    is_repeat = np.diff(keys[order]) == 0
     firsts, seconds = order[:-1][is_repeat], order[1:][is_repeat]
     earlier, later = np.full(len(keys), -1), np.full(len(keys), len(keys))
     earlier[seconds], later[firsts] = firsts, seconds
