@@ -8,10 +8,10 @@ from ctc_op.decoding.settings import Settings
 
 
 class NativeDecoder:
-    """What such a decoder's pickle holds under the name `_native`.
+    """Stands in for the `_native` attribute of a `BeamDecoder` pickled by release 892438c.
 
     Attributes:
-        arguments: those that make the same `BeamDecoder` today.
+        arguments: the keyword arguments that build an equivalent `BeamDecoder` in this release.
     """
 
     def __init__(

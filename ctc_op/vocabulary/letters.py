@@ -164,8 +164,10 @@ class Alphabet:
         return None if None in characters else "".join(filter(None, characters))
 
     def romanised(self, text: str) -> str | None:
-        """The text in this alphabet's Latin letters, or None if that is not how the model would
-        write it, because the model has the text's own script or lacks Latin.
+        """The text transliterated into this alphabet's Latin letters.
+
+        Returns None if the text is already ASCII, has no letters, or uses a non-Latin script that
+        the model has, or if the alphabet cannot write the transliteration.
         """
         scripts = {_script_of(character) for character in text if character.isalpha()}
         if text.isascii() or not scripts or scripts & self._other_scripts:

@@ -47,8 +47,8 @@ class Floor {
   double best() const { return best_; }
   double threshold() const { return threshold_; }
 
-  // Whether more masses may be left than fit in the beam. If so, the surplus is all in the
-  // histogram's lowest level, which ends at ceiling().
+  // Whether more masses may be at or above the floor than fit in the beam. After raise(), any
+  // surplus is in the lowest level still counted (level_), whose upper bound is ceiling().
   bool is_crowded() const { return count_ > width_; }
   double ceiling() const { return level_ + 1 < levels ? start_of(level_ + 1) : DBL_MAX; }
 

@@ -43,8 +43,9 @@ class Search {
   // grows, and the search adds each frame to `frames` as it chooses the frame's candidates.
   Search(const Decoder& decoder, Pruning pruning, Frames& frames, const OptionFrames& options);
 
-  // Searches the frames that are new. If it is interrupted, a later call goes on from there.
-  // Any other error leaves a frame half done, so every later call throws it again.
+  // Searches the frames not yet searched. After an interrupt, a later call resumes where it
+  // stopped. An error inside a frame's step leaves that frame half done, so every later call
+  // rethrows it.
   void advance(Poller& poller);
 
   // The text of the best prefix.

@@ -67,8 +67,10 @@ def align_text(
         blank: as for `Vocabulary`.
         separator: as for `Vocabulary`. Where the tokens leave either in doubt, the logits decide.
         frame_seconds: how long a frame lasts; 0.02 for wav2vec2. By default times are frames.
-        encode: a function from a word to its classes, to spell with in place of our own speller. It
-            gets each word in the vocabulary's case, without punctuation.
+        encode: a function from a word to its classes, used instead of the built-in speller. Where
+            possible, words are first converted to the vocabulary's case and accents. Punctuation
+            is removed, except apostrophes inside a word. Numbers that the vocabulary cannot write
+            are not passed to it.
         all_spoken: whether the text is known to be said in full. Then every word that can be said
             gets a time, however badly the model hears it.
     """

@@ -18,8 +18,9 @@ from ctc_op.transcript.words import TextWord, spoken
 # onto speech gets about 0.25, and a right one in an echoing room about 0.35. So the lower threshold
 # tells nothing of a single line, and is used only if most of the text passes it.
 _CLEAR, _CLEAR_IN_HARD_SPEECH, _MOST = 0.5, 0.25, 2 / 3
-# A wrong line that is forced onto clear speech can pass that too, but its `TextLine.confidence` is
-# below this, since the model is sure of other letters.
+# Wrong text forced onto clear speech can also reach _CLEAR_IN_HARD_SPEECH, but its
+# `TextLine.confidence` is very low, because the model is sure of other letters. So the lower
+# threshold is used only if the median confidence of the timed lines is above this value.
 _FORCED = 0.05
 _LEAST_SHARE_HEARD = 0.2  # Subtitles in two or three languages at once have more than this.
 
