@@ -34,7 +34,8 @@ test-floors: build  ## Test the drop-ins on the oldest versions; needs OLDEST_PY
 	$(OLDEST_PYTHON) -m venv $(ENVS)/floors
 	$(FLOORS) -m pip install --quiet "pip>=25.1"
 	$(FLOORS) -m pip install --quiet --no-compile --group floors
-	$(FLOORS) -m pytest tests/torch tests/jax tests/released tests/core \
+	$(FLOORS) -m pytest tests/torch tests/jax tests/released tests/core tests/scoring \
+	  tests/text/test_numbers.py tests/text/test_spelling.py \
 	  tests/test_paddle.py tests/test_drop_in_contract.py tests/test_contract.py $(ARGS)
 
 bench: build .venv/.group-bench  ## Measure every figure of docs/performance.md
@@ -46,6 +47,7 @@ bench: build .venv/.group-bench  ## Measure every figure of docs/performance.md
 	$(BIN)/python -m benchmarks.variations $(ARGS)
 	$(BIN)/python -m benchmarks.alignment $(ARGS)
 	$(BIN)/python -m benchmarks.text_alignment $(ARGS)
+	$(BIN)/python -m benchmarks.word_boundaries --model nvidia/parakeet-ctc-0.6b
 	$(BIN)/python -m benchmarks.long_alignment $(ARGS)
 	$(BIN)/python -m benchmarks.recordings
 	$(BIN)/python -m benchmarks.speech_models

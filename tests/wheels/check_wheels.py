@@ -99,6 +99,8 @@ ON_ARM = [
     "test_file_names.py",
     "test_contract.py::test_numpy_gives_the_stated_answer",
     "test_alignment.py::test_a_ragged_batch_is_optimal_and_equals_its_utterances",
+    "label_graph/test_loss.py::test_small_graphs_equal_the_enumeration_of_their_paths",
+    "scoring/test_prefixes.py::test_scores_equal_the_enumeration_of_all_paths",
     "text/test_search.py",
     "decoding/test_decoder.py",
 ]
