@@ -83,9 +83,8 @@ def in_decoded_samples(
     def decoded(time: float) -> float:
         following = bisect.bisect(delays, time, key=lambda pair: pair[0])
         time -= delays[following - 1][1] if following else 0.0
-        if following < len(
-            delays
-        ):  # A time inside a dropout becomes the point where sound resumes.
+        # A time inside a dropout becomes the point where sound resumes.
+        if following < len(delays):
             time = min(time, delays[following][0] - delays[following][1])
         return time
 

@@ -76,7 +76,8 @@ class TextAlignment:
 
         A line is split wherever the text and the speech differ, and loses its speakers' labels and
         directions. Each row has its line's confidence. Rows are padded by up to 0.2 s into the
-        silence around them, and never overlap.
+        silence around them, and never overlap. Their times count the recording's decoded samples,
+        as a training loader does, so they leave out a track's late start and its dropouts.
         """
         require_seconds(self.frame_seconds, "a training set")
         partly_spoken = [self.words[i] for i in self._partly_spoken]
@@ -88,7 +89,8 @@ class TextAlignment:
             for row in rows.split_line(self.text, words, line.confidence, left_out, starts)
         )
         other_speech = self.untranscribed + [word[:2] for word in spoken(partly_spoken)]
-        return list(rows.padded(pieces, other_speech, self.duration))
+        padded = rows.padded(pieces, other_speech, self.duration)
+        return rows.in_decoded_samples(padded, self._delays)
 
     def refined(self, audio: tuple[ArrayLike, float] | None = None) -> TextAlignment:
         """A copy in which each word lasts as long as its sound, and not only as its labels.
@@ -148,8 +150,7 @@ class TextAlignment:
             case ".textgrid":
                 return tables.text_grid(self.words, self.untranscribed, self.duration)
             case ".jsonl":
-                decoded = rows.in_decoded_samples(self.training_rows(), self._delays)
-                return tables.manifest(self.audio or f"{path.stem}.wav", decoded)
+                return tables.manifest(self.audio or f"{path.stem}.wav", self.training_rows())
             case _:
                 words = [word._asdict() for word in self.words]
                 content = {"text": self.text, "duration": self.duration, "words": words}

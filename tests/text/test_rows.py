@@ -1,5 +1,6 @@
 """The rows of a training set."""
 
+import dataclasses
 import itertools
 import json
 
@@ -50,3 +51,12 @@ def test_saved_rows_never_overlap(tmp_path):
         rows = list(map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()))
         assert len(rows) == 400
         assert all(a["offset"] + a["duration"] <= b["offset"] for a, b in itertools.pairwise(rows))
+
+
+def test_rows_have_the_times_of_the_saved_file_if_the_track_starts_late(tmp_path):
+    found = align_text(said("_" * 100 + "ONE" + "_" * 25), "one", LETTERS, frame_seconds=0.02)
+    late = dataclasses.replace(found, _delays=[(1.5, 1.5)])
+    late.save(tmp_path / "a.jsonl")
+    [row], saved = late.training_rows(), json.loads((tmp_path / "a.jsonl").read_text())
+    assert row.start == pytest.approx(found.words[0].start - 0.2 - 1.5)
+    assert (saved["offset"], saved["duration"]) == pytest.approx((row.start, row.end - row.start))
