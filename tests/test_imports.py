@@ -132,6 +132,21 @@ def test_importing_the_package_loads_no_framework_and_no_cuda():
     assert not {"anyascii", "unicode_rbnf", "wcwidth"} & set(loaded)
 
 
+def test_english_without_numbers_needs_no_library_for_other_texts(tmp_path):
+    program = f"""
+import sys, numpy as np, ctc_op
+tokens = ["<pad>", *"|ABCDEFGHIJKLMNOPQRSTUVWXYZ'"]
+path = [c for letter in "IT'S|A|CAFE|MISTER|LEE" for c in (tokens.index(letter), 0)]
+text = "\\u201cIt\\u2019s a caf\\xe9\\u201d \\u2014 Mr. Lee\\u2026"
+found = ctc_op.align_text(12 * np.eye(len(tokens))[path], text, tokens, frame_seconds=0.02)
+assert not found.unspoken
+for extension in found.EXTENSIONS:
+    found.refined().save({str(tmp_path / "a")!r} + extension)
+print(*sys.modules)
+"""
+    assert not {"anyascii", "unicode_rbnf", "wcwidth"} & set(run_python(program).split())
+
+
 def test_hugging_faces_transformers_is_not_hidden():
     require("transformers")
     assert (

@@ -23,6 +23,8 @@ _VARIANTS |= {second: first for first, second in _VARIANTS.items()}
 _FIRST_PHONETIC_LETTER = "\u0250"  # Before the IPA's block, every letter is an ordinary Latin one.
 _FEW_LETTERS = 10  # A model with fewer of a script has them only by accident.
 _ONE_FORM = str.maketrans(dict.fromkeys(APOSTROPHES, "'") | {"\u0131": "i"})
+# Latin-1's visible characters, and typographers' dashes, quotation marks and ellipsis.
+_ONE_COLUMN_EACH = re.compile("[ -~\xa0-\xac\xae-\xff\u2010-\u2027]*")
 _ACCENTED_GREEK = "άέήίόύώ"
 # Capitals lose the dot of i and the accents of Greek.
 _LOST_IN_CAPITALS = re.compile("(?<=i)\u0307|(?<=[\u03b1-\u03c9])\u0301")
@@ -54,7 +56,7 @@ def without_optional_diacritics(text: str) -> str:
 
 def width(text: str) -> int:
     """In columns: a Chinese character takes two, and an accent none."""
-    if text.isascii():
+    if text.isascii() or _ONE_COLUMN_EACH.fullmatch(text):
         return len(text)
     from wcwidth import wcwidth
 
