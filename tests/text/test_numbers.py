@@ -58,3 +58,22 @@ def test_numbers_are_checked_in_their_usual_forms_and_in_other_languages(spoken,
     [sure], [unsure] = (align_text(logits, f"OK {n} OK", LETTERS).lines for n in (right, wrong))
     assert sure.confidence > 0.8
     assert unsure.confidence < 0.6
+
+
+@pytest.mark.parametrize(
+    ("spoken", "right", "wrong"),
+    [
+        ("TWO|HUNDRED", "200", "100"),
+        ("SIX|THOUSAND", "6,000", "1,000"),
+        ("TWENTY|ONE", "21", "20"),
+        ("SIXTY", "60", "6"),
+        ("MINUS|FIVE", "-5", "5"),
+        ("TWO|THOUSAND|AND|THREE", "2003", "2000"),
+        ("THE|TWENTY|FIFTH|OF", "25", "5"),
+    ],
+)
+def test_a_number_that_is_only_a_part_of_what_was_said_is_less_sure(spoken, right, wrong):
+    logits = said(f"OK|{spoken}|OK")
+    [sure], [unsure] = (align_text(logits, f"OK {n} OK", LETTERS).lines for n in (right, wrong))
+    assert sure.confidence > 0.95
+    assert unsure.confidence < 0.8

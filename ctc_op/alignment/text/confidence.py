@@ -126,7 +126,9 @@ def _wildcard_costs(runs: list[list[_WildWord]], greedy: Greedy) -> Iterator[tup
             if not letters or any(word not in matches for word in words):
                 yield words[0].unit, _UNSPOKEN
                 continue
-            expected = sum(matches[w].found + numbers.other_letters(w.text) for w in words)
+            expected = sum(
+                matches[word].found + numbers.other_letters(word.text, language) for word in words
+            )
             wrong = max(letters - expected, *(matches[word].missing for word in words))
             share = max(matches[word].share_missing for word in words)
             unchecked = sum(c.isalpha() for word in words for c in word.text)

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 from ctc_op.vocabulary.letters import is_spoken_symbol, romanise
 
 _NUMBER = re.compile(r"\d{1,3}(?:[,.]\d{3})+(?!\d)|\d+")
+# Where British English has "and", in a number's name without its spaces.
+_BEFORE_AND = re.compile(r"hundred(?!th$|thousand|[mb]illion|$)|thousand(?!th$|.*hundred|$)")
 _MOST_DIGITS = 15  # A longer number is said digit by digit.
 _NUMBERS_TO_TELL_A_LANGUAGE = 8
 _MOST_SHARE_MISSING = 0.3  # of the numbers' letters, for a language to be believed
@@ -50,12 +52,17 @@ def match(word: str, written: str, language: str) -> Match:
     return _total(matches)
 
 
-def other_letters(word: str) -> int:
+def other_letters(word: str, language: str) -> int:
     """About the most letters that a word may be said with, beside those of its numbers."""
     numbers, rest = len(_NUMBER.findall(word)), _NUMBER.sub("", word)
-    joints = len(re.findall(r"\d\W\d", word))  # "point", "to", "o'clock"
+    if language == "en":  # Its commas between thousands are not said.
+        word = re.sub(r",(?=\d{3}(?!\d))", "", word)
+    joints = len(re.findall(r"(?:\d\W|^\W*[-\u2212.])\d", word))  # "point", "to", "minus"
     symbols, letters = sum(map(is_spoken_symbol, rest)), sum(map(str.isalnum, rest))
-    return 3 * numbers + 6 * joints + 12 * symbols + 6 * letters  # The 3 are for "and" or "the".
+    # Spare letters could hide a wrong number, as "two" does in "two hundred" for 100. So English
+    # has none, and its small words are among the ways to say a number.
+    small_words = 0 if language == "en" else 3 * numbers
+    return small_words + 6 * joints + 12 * symbols + 6 * letters
 
 
 def language_of(words: Sequence[tuple[str, str]]) -> str:
@@ -100,7 +107,15 @@ def _ways_to_say(digits: str, language: str) -> list[str]:
         ways.append(plain([digits[:-2], digits[-2:]]))
     if 2 < len(digits) <= _MOST_DIGITS and re.fullmatch(r"1(\d\d|(\d\d\d)+)", digits):
         ways.append(plain([digits]).removeprefix(plain("1")))  # "a hundred"
-    return ways
+    return [form for way in ways for form in _with_small_words(way)] if language == "en" else ways
+
+
+def _with_small_words(way: str) -> list[str]:
+    """As it is, and as in "a hundred and five" or "the fifth of", which CLDR does not have."""
+    with_and = _BEFORE_AND.sub(r"\g<0>and", way)
+    forms = [way, with_and, f"the{with_and}", f"the{with_and}of"]
+    takes_a = way.startswith(("hundred", "thousand", "million", "billion", "trillion"))
+    return [*forms, f"a{way}", f"a{with_and}"] if takes_a else forms
 
 
 @functools.lru_cache(maxsize=2**14)
