@@ -142,6 +142,25 @@ def test_times_that_are_not_valid_are_named(retime, times):
         retime(SRT.replace("00:01:05,000 -->", times))
 
 
+@pytest.mark.parametrize(
+    "times",
+    [
+        "00: 01: 05,000 -> 00: 01: 06,000",
+        "00:01:05, 000 --> 00:01:06, 000",
+        "00:01:05,000 --&gt; 00:01:06,000",
+        "00:01:05,000 \u2192 00:01:06,000",
+        "00:01:05,000 -- 00:01:06,000",
+        "\u200f00:01:05,000 --> 00:01:06,000",
+        "00:O1:05,000 --> 00:01:06,000",
+        "00:01:05,-50 --> 00:01:06,000",
+    ],
+)
+def test_a_cue_with_garbled_times_does_not_become_text_of_the_one_before(retime, times):
+    with pytest.raises(ValueError, match=r"line 7 of .*old has times that are not valid"):
+        retime(SRT.replace("00:01:05,000 --> 00:01:06,000", times))
+    assert f"\n{times}\n" in retime(SRT.replace("Six < > -", f"Six\n{times}"))
+
+
 def test_a_line_past_the_limit_is_refused(retime):
     with pytest.raises(ValueError, match=r"line 8 of .* has 10001 characters; the limit is 10000"):
         retime(SRT.replace("Six < > -", "3" * 10_001))

@@ -26,6 +26,11 @@ _TIME = (
 )
 _TIMES = re.compile(rf"\s*({_TIME})\s*-[- ] ?>\s*({_TIME})(\s.*)?")
 _DAMAGED_TIMES = re.compile(r"[\s-]*\d+:\d+[:.,]\d[\d:.,]*\s*[-\u2013\u2014]+ ?>")
+# Translation tools and OCR put spaces, letters and other arrows into a line of times.
+_LIKE_TIMES = re.compile(
+    rf"\W*\d.{{0,12}}{_COLON}.{{1,20}}[->\u2013\u2014\u2192].{{0,12}}"
+    rf"{_COLON} ?\w\w? ?(?:{_COLON}|{_POINT}) ?\d"
+)
 _NUMBER = re.compile(r"-?\d+\.?")
 _SIGNATURE = re.compile(r"(?im)^[ \t]*WEBVTT\b")
 _OTHER_BLOCK = re.compile(r"(NOTE|STYLE|REGION|WEBVTT)(\s|$)")  # in WebVTT, what is not a cue
@@ -125,8 +130,15 @@ def _lines_of_times(lines: list[str], name: str) -> Iterator[tuple[int, re.Match
             )
         if times := _TIMES.fullmatch(line):
             yield at, times
-        elif _DAMAGED_TIMES.match(line):
+        elif _DAMAGED_TIMES.match(line) or (_LIKE_TIMES.match(line) and _opens_cue(lines, at)):
             raise ValueError(f"line {at + 1} of {name} has times that are not valid: {line[:80]!r}")
+
+
+def _opens_cue(lines: list[str], at: int) -> bool:
+    """Whether the line is where times belong: first in its block, or below the block's number."""
+    if at and _NUMBER.fullmatch(lines[at - 1].strip()):
+        at -= 1
+    return at == 0 or not lines[at - 1].strip()
 
 
 def _seconds(time: str) -> float:
