@@ -113,6 +113,21 @@ def test_a_line_that_is_really_said_again_is_in_the_text_again(tmp_path):
     assert Subtitles(tmp_path / "a.srt").text == "Run!\n\n" * 4
 
 
+@pytest.mark.parametrize("last", ["I do not know where", "I do not know\nwhere"])
+def test_a_line_that_is_said_again_and_then_continued_does_not_roll(tmp_path, last):
+    lines = ["I do not know", "Think", "I do not know", last]
+    cues = [f"00:00:0{2 * i},000 --> 00:00:0{2 * i + 1},000\n{x}\n\n" for i, x in enumerate(lines)]
+    (tmp_path / "a.srt").write_text("".join(cues))
+    assert Subtitles(tmp_path / "a.srt").text == "\n\n".join(lines) + "\n\n"
+
+
+def test_lines_that_scroll_up_are_said_once_even_with_pauses(tmp_path):
+    lines = ["One", "One\nTwo", "Two\nThree"]
+    cues = [f"00:00:0{2 * i},000 --> 00:00:0{2 * i + 1},000\n{x}\n\n" for i, x in enumerate(lines)]
+    (tmp_path / "a.srt").write_text("".join(cues))
+    assert Subtitles(tmp_path / "a.srt").text == "One\n\nTwo\n\nThree\n\n"
+
+
 @each_fault
 @pytest.mark.parametrize("order", ["one appended", "two speakers", "reversed", "shuffled"])
 def test_cues_may_be_in_any_order(film, retime, rng, old_time, order):

@@ -12,6 +12,7 @@ from ctc_op.transcript.cues import Cue
 
 ADJACENT = 0.05  # in seconds; a viewer sees no gap between cues that are closer than this
 _TOO_BRIEF_TO_SAY = 0.1  # in seconds
+_BLINK = 0.25  # in seconds; editors put a gap of a few frames even into a caption that grows
 _CUES_BACK = 3  # A sign or a translation may stand between two cues of rolling captions.
 
 
@@ -76,7 +77,7 @@ def _rolling_repeats(cues: list[Cue]) -> dict[int, _Repeat]:
     """The cues that show again what an earlier cue showed, though it is not said again.
 
     People do repeat themselves. So repeats count only in a chain, in which each cue continues an
-    earlier one, and only if the chain does more than show one text several times with pauses.
+    earlier one, and only if its text somewhere scrolls up or stays on the screen.
     """
     by_time = sorted(range(len(cues)), key=lambda i: cues[i].start)
     chain_of: dict[int, dict[int, _Repeat]] = {}
@@ -93,14 +94,21 @@ def _rolling_repeats(cues: list[Cue]) -> dict[int, _Repeat]:
 
 
 def _rolls(chain: dict[int, _Repeat], cues: list[Cue]) -> bool:
-    pairs = [(cues[repeat.earlier], cues[index]) for index, repeat in chain.items()]
-    if any(0 < later.end - later.start < _TOO_BRIEF_TO_SAY for _, later in pairs):
+    if any(0 < cues[index].end - cues[index].start < _TOO_BRIEF_TO_SAY for index in chain):
         return True
-    return len(pairs) > 1 and any(
-        _lines(earlier) != _lines(later)
-        or (earlier.start < later.start and abs(later.start - earlier.end) < ADJACENT)
-        for earlier, later in pairs
+    return len(chain) > 1 and any(
+        _continues(cues[repeat.earlier], cues[index], repeat.length)
+        for index, repeat in chain.items()
     )
+
+
+def _continues(earlier: Cue, later: Cue, repeated: int) -> bool:
+    """Whether the `repeated` characters scroll up, or stay on the screen between the cues."""
+    if repeated < len(_lines(earlier)):
+        return True
+    gap = later.start - earlier.end
+    stays = abs(gap) < ADJACENT if _lines(earlier) == _lines(later) else gap < _BLINK
+    return stays and earlier.start < later.start
 
 
 def _overlap(earlier: Cue, later: Cue) -> int:
