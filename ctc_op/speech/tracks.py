@@ -133,6 +133,8 @@ class Track:
         sound, picture = _Clock(origin, steps, latest), _Clock(origin, steps, latest)
         video = container.streams.best("video")
         reached, ends_inside_packet = 0.0, False  # over all streams: a video may outlast its sound
+        # For MP3 files that were joined, FFmpeg estimates the duration from the size and this rate.
+        bit_rate, bits = stream.bit_rate if container.format.name == "mp3" else None, 0
 
         for packet in container.demux():
             if packet.size:
@@ -149,8 +151,11 @@ class Track:
                     packet.pts += round(sound.correction / unit)
                     packet.dts += round(sound.correction / unit)
             if packet.stream is stream:
+                bits += 8 * packet.size
                 yield packet
 
+        if bit_rate:
+            reached = max(reached, bits / bit_rate)
         missing_bytes = _missing_bytes(self._path) if container.format.name in _RIFF_FORMATS else 0
         if stated is not None and missing_bytes is not None:
             ends_early = max(reached, sound.now - origin) < stated - _DURATION_TOLERANCE

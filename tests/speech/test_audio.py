@@ -100,6 +100,15 @@ def test_a_length_that_is_only_guessed_draws_no_warning(tmp_path):
     assert len(read_audio(write(tmp_path / "a.aac", {0: sound}))) >= 9 * 16_000
 
 
+def test_mp3_files_that_were_joined_are_not_cut_short(tmp_path):
+    sound = np.concatenate([np.zeros(20 * 48_000), beep_after_a_second()])
+    soundfile.write(path := tmp_path / "a.mp3", sound, 48_000, bitrate_mode="VARIABLE")
+    path.write_bytes(2 * path.read_bytes())
+    recording = Recording(path)
+    assert not recording.is_cut_short
+    assert len(recording.samples) / 16_000 == pytest.approx(48, abs=0.2)
+
+
 def test_reading_takes_little_more_memory_than_the_result(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.zeros((48_000 * 120, 2), np.int16), 48_000)
     tracemalloc.start()
