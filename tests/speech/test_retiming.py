@@ -165,6 +165,19 @@ def test_a_cue_that_was_not_heard_keeps_its_length_among_inexact_times(film, ret
     assert new[10, 1] - new[10, 0] == pytest.approx(1, abs=0.01)
 
 
+def test_a_cue_whose_first_line_was_not_heard_does_not_start_at_its_second(film, retime):
+    cues = list(film[1])
+    start, end, line = cues[10]
+    cues[10] = (start, end, "quizzy\n" + line.split(maxsplit=1)[1])
+    assert_times(retime(cues, OLD_TIMES["drifting"]), cues)
+
+
+@each_fault
+def test_each_cue_may_have_its_translation_above_it(film, retime, rng, old_time):
+    cues = [(start, end, f"{sentence(rng)}\n{line}") for start, end, line in film[1]]
+    assert_times(retime(cues, old_time), cues)
+
+
 def test_the_cues_of_a_scene_that_was_cut_cover_no_speech(film, retime, rng):
     before, after = film[1][:5], film[1][5:]
     scene = [(after[0][0] + 3 * i, after[0][0] + 3 * i + 2, sentence(rng)) for i in range(6)]

@@ -32,6 +32,7 @@ class Match(NamedTuple):
         position: where in the script the cue was heard.
         clear_letters: how many letters its clear lines have.
         has_start: whether the first word of those lines was heard.
+        skips_first_line: whether the cue begins with a line that is not among them.
         is_whole: whether all its lines are clear, from the first word to the last, with no
             long pause.
     """
@@ -41,6 +42,7 @@ class Match(NamedTuple):
     position: int
     clear_letters: int
     has_start: bool
+    skips_first_line: bool
     is_whole: bool
 
 
@@ -116,4 +118,6 @@ def _match(lines: list[_Line], position: int, threshold: float) -> Match | None:
     # A long pause inside a cue suggests that a word at its edge matched the same word elsewhere.
     has_pause = any(b[0] - a[1] > LONGEST_PAUSE for a, b in itertools.pairwise(timed))
     is_whole = has_start and has_end and len(clear) == len(lines) and not has_pause
-    return Match(timed[0][0], timed[-1][1], position, letters, has_start, is_whole)
+    skips_first_line = words[0] is not lines[0].words[0]
+    start, end = timed[0][0], timed[-1][1]
+    return Match(start, end, position, letters, has_start, skips_first_line, is_whole)

@@ -28,6 +28,11 @@ def place(
         for index, match in heard.items()
         if match.clear_letters and match.has_start and (cue := script.cues[index]).start < cue.end
     ]
+    # A cue whose first line was not made out began before its match. But if many cues are like
+    # that, their first lines are translations, which take no time.
+    from_first_line = [anchor for anchor in anchors if not heard[anchor.cue].skips_first_line]
+    if len(from_first_line) > len(anchors) / 2:
+        anchors = from_first_line
     if fitted := time_map.fit(anchors, script.cues):
         cues = _along_map(script, heard, fitted, found)
     else:
