@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 
 from ctc_op._cached import cached_property
 
@@ -200,8 +200,15 @@ class Alphabet:
         return self._first_writable(character, composed, decomposed, bare, plain)
 
     def _first_writable(self, *forms: str) -> str | None:
-        cased = (case(form) for form in forms for case in (str, self._lower, self._upper))
+        cased = (text for form in forms for text in self._in_each_case(form))
         return next(filter(self.characters.issuperset, cased), None)
+
+    def _in_each_case(self, text: str) -> Iterator[str]:
+        yield text
+        yield self._lower(text)
+        # Capitals spell out ß and ligatures, but so can the small letters of a model that has both.
+        if not (self.has_both_cases and len(text.upper()) > len(text)):
+            yield self._upper(text)
 
     def _has_bytes_of(self, character: str) -> bool:
         kind = unicodedata.category(character)

@@ -25,10 +25,13 @@ def labels_of(given: Iterable[str] | Vocabulary) -> tuple[list[str], bool]:
         labels = _all_texts(Tokens(given if isinstance(given, Mapping) else list(given)))
     if twice := [label for label, count in Counter(labels).items() if count > 1]:
         raise ValueError(f"labels has duplicate entries, such as {twice[0]!r}")
-    is_bpe = any(label.startswith((WORDPIECE, SENTENCEPIECE)) for label in labels)
+    # A Vocabulary of another kind may have a token such as "##", which is then only text.
+    may_be_wordpiece = not isinstance(given, Vocabulary) or given.separator == WORDPIECE
+    is_wordpiece = may_be_wordpiece and any(label.startswith(WORDPIECE) for label in labels)
+    is_bpe = is_wordpiece or any(label.startswith(SENTENCEPIECE) for label in labels)
     if is_bpe and any(" " in label for label in labels):
         raise ValueError("labels has subword prefixes, so no label may have a space")
-    if any(label.startswith(WORDPIECE) for label in labels):
+    if is_wordpiece:
         labels = list(map(_wordpiece_as_sentencepiece, labels))
     unknown = SENTENCEPIECE + _UNKNOWN + SENTENCEPIECE if is_bpe else _UNKNOWN
     labels = _renamed(labels, "unk", unknown)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Integral
 from typing import NamedTuple
 
+from ctc_op._cached import cached_property
 from ctc_op.vocabulary.letters import (
     APOSTROPHES,
     Alphabet,
@@ -121,25 +122,51 @@ class Speller:
         """See `Vocabulary.encode`."""
         labels: list[int] = []
         for typed in text.split():
-            if typed in self._special:
-                labels.append(self._special[typed])
-                continue
-            for word in self._written_words(typed, self._exact_alphabet):
-                spelled = self._exact_labels(word)
-                labels += self._space_between(labels[-1] if labels else None, spelled[0], word)
+            follows_space = True
+            for word, spelled in self._spelled_words(typed):
+                last = labels[-1] if labels else None
+                touches_special = not follows_space and any(
+                    self.pieces[c].is_special for c in (labels[-1], spelled[0])
+                )
+                if not touches_special:
+                    labels += self._space_between(last, spelled[0], word)
                 labels += spelled
+                follows_space = False
         return labels
 
+    def _spelled_words(self, typed: str) -> Iterator[tuple[str, list[int]]]:
+        """The words and special tokens of a text that has no spaces, each with its labels."""
+        for run in self._special_token.split(typed):
+            if run in self._special:
+                yield run, [self._special[run]]
+                continue
+            for word in self._written_words(run, self._exact_alphabet):
+                if labels := self._exact_labels(word):
+                    yield word, labels
+                    continue
+                # Many tokenizers of subwords make each punctuation mark a word of its own.
+                for part in "".join(f" {c} " if is_silent(c) else c for c in word).split():
+                    if not (labels := self._exact_labels(part)):
+                        raise ValueError(f"the vocabulary's tokens cannot make up {word!r}")
+                    yield part, labels
+
+    @cached_property
+    def _special_token(self) -> re.Pattern[str]:
+        longest_first = sorted(filter(None, self._special), key=len, reverse=True)
+        return re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
     def _exact_labels(self, word: str) -> list[int]:
+        """Labels that write exactly this word, or none if there are no such labels."""
         labels = self._tokeniser.labels(word, is_exact=True)
         # A token's affix may put a space where the script changes, but nowhere else in a word.
-        if self.pieces.text(labels).replace(" ", "" if has_unspaced(word) else " ") != word:
-            raise ValueError(f"the vocabulary's tokens cannot make up {word!r}")
-        return labels
+        written = self.pieces.text(labels).replace(" ", "" if has_unspaced(word) else " ")
+        return labels if written == word else []
 
     def _space_between(self, last: int | None, first: int, word: str) -> list[int]:
         """What must come before `word`, whose first label is `first`, so that it begins a word."""
         pieces, space = self.pieces, self._tokeniser.space
+        if last is not None and space is not None and self._special_needs_space(last, first):
+            return [space]
         if pieces[first].begins_word:
             return []
         if last is None:  # SentencePiece's models are trained with a space before the first word.
@@ -151,6 +178,13 @@ class Speller:
         if has_unspaced(pieces.joined([last])[-1:] + word[0]):
             return []
         raise ValueError(f"the vocabulary has no token for the space before {word!r}")
+
+    def _special_needs_space(self, last: int, first: int) -> bool:
+        """A special token stands by itself anyway, but a model is trained with the space too."""
+        before, after = self.pieces[last], self.pieces[first]
+        if after.is_special:
+            return self.space is not None
+        return before.is_special and not after.begins_word
 
     def words(self, text: str) -> Iterator[tuple[int, str]]:
         """The offset and text of each word: what lies between spaces, or less in some scripts."""

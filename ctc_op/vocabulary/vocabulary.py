@@ -67,9 +67,10 @@ class Vocabulary:
     def encode(self, text: str) -> list[int]:
         """The labels of a text as it was typed, in the vocabulary's letter case.
 
-        Punctuation that the vocabulary lacks is left out, and any other character that it lacks is
-        a ValueError. A word of subwords gets the fewest tokens, which may not be the ones that the
-        model's own tokenizer picks.
+        Accents that the vocabulary lacks are left out, and punctuation that it lacks divides words.
+        Any other character that it lacks is a ValueError. One of its special tokens, such as <unk>,
+        is one label wherever it stands. A word of subwords gets the fewest tokens, which may not be
+        the ones that the model's own tokenizer picks.
         """
         if not isinstance(text, str):
             raise TypeError(f"text must be a string, not a {type(text).__name__}")

@@ -20,6 +20,15 @@ from tests.decoding.models import spoken
         ("▁caf <0xC3> <0xA9>", "café", "▁caf <0xC3> <0xA9>", "café"),
         ("<space> 你 好 。 o k", "你好ok。 OK", "你 好 o k 。 <space> o k", "你好ok。 ok"),
         ("<|zh|> ▁ok 你 好", "<|zh|> 你好 ok", "<|zh|> 你 好 ▁ok", "<|zh|> 你好 ok"),
+        ("<|zh|> ▁ ▁z h 你 < > |", "<|zh|>你", "<|zh|> 你", "<|zh|> 你"),
+        ("| A B <unk>", "a <unk>, b", "A | <unk> | B", "A <unk> B"),
+        ("| H A [ha]", "ah [ha].", "A H | [ha]", "AH [ha]"),
+        ("▁ ▁go o <unk>", "go <unk> o <unk> go", "▁go <unk> ▁ o <unk> ▁go", "go <unk> o <unk> go"),
+        ("go ##od , ' s", "good, go's", "go ##od , go ' s", "good , go ' s"),
+        ("go@@ od .", "good.", "go@@ od .", "good ."),
+        ("go od</w> .</w>", "good.", "go od</w> .</w>", "good ."),
+        ("| f i n F I N", "\ufb01n", "f i n", "fin"),
+        ("| M a s A S", "Maß", "M a s s", "Mass"),
     ],
 )
 def test_a_typed_text_becomes_labels_and_those_a_text(tokens, typed, labelled, written):
@@ -105,3 +114,9 @@ def test_a_bar_in_an_image_is_not_taken_for_the_separator():
 def test_a_blank_that_neither_tokens_nor_scores_show_is_asked_for():
     with pytest.raises(ValueError, match="pass blank="):
         BeamDecoder("ab c").decode(9.0 * np.eye(4)[[0, 1, 2, 3]])
+
+
+@pytest.mark.parametrize("prefix", "▁Ġ")
+def test_a_token_like_wordpieces_prefix_does_not_overrule_a_vocabulary_in_the_drop_in(prefix):
+    vocabulary = Vocabulary(["<blank>", f"{prefix}the", f"{prefix}c", "at", "##"])
+    assert build_ctcdecoder(vocabulary).decode(9.0 * np.eye(5)[[1, 2, 3]]) == "the cat"
