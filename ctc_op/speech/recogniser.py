@@ -37,7 +37,10 @@ class Recogniser:
             device that has it natively, and otherwise float32. The logits are always float32.
 
     Attributes:
-        vocabulary, blank, separator, frame_seconds: what `align_text` needs beside the logits.
+        vocabulary: the model's tokens. This and the next three are what `align_text` needs.
+        blank: the blank's class, as the model's own loss has it.
+        separator: what marks the boundaries of words.
+        frame_seconds: how long a frame lasts.
     """
 
     __module__ = "ctc_op.speech"
