@@ -13,7 +13,7 @@ from ctc_op.vocabulary import separator as separators
 from ctc_op.vocabulary.blank import BlankCandidates
 from ctc_op.vocabulary.pieces import Pieces
 from ctc_op.vocabulary.spelling import Encode, Speller
-from ctc_op.vocabulary.tokens import Tokens, TokensLike
+from ctc_op.vocabulary.tokens import Tokens, TokensLike, unread_file
 
 # Evidence is weighed after each block, so the outcome does not depend on how a stream is chunked.
 _BLOCK_FRAMES = 16
@@ -50,6 +50,8 @@ class Resolver:
         if self.classes is not None and self.classes < 1:
             raise ValueError(f"classes must be at least 1, not {classes}")
         self.tokens, self._strict = Tokens(tokens), strict
+        if advice := unread_file(tokens, self.tokens):
+            refuse(advice, strict)
         if separator and (objection := separators.objection_to(separator, self.tokens)):
             refuse(objection, strict)
         self._separators = (

@@ -20,6 +20,7 @@ BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 _IN_BRACKETS = re.compile(r"<.+>(?<!</w>)|\[.+\]")
 _UNKNOWN = re.compile(r"(?i)\Wunk\w*\W")
 _MOST_CLASSES = 2**22  # of a mapping, where one stray number would otherwise take all memory
+_FILE_EXTENSIONS = (".json", ".txt", ".model", ".vocab")
 _FORMS = "a sequence of tokens, or a mapping from token to class as get_vocab() gives"
 
 
@@ -65,6 +66,18 @@ class Tokens:
         if (text := self.texts[label]) is None:
             raise ValueError(f"vocabulary has no token for class {label}")
         return text
+
+
+def unread_file(given: TokensLike, tokens: Tokens) -> str | None:
+    """What to do, if these are a file's name or its raw lines rather than the tokens in it."""
+    if isinstance(given, str) and given.lower().endswith(_FILE_EXTENSIONS):
+        return f"vocabulary is {given!r}, which names a file. Read it, and pass {_FORMS}"
+    lines = [text for text in tokens.texts[:-1] if text]  # The last line may have no line break.
+    if len(lines) > 1 and all(text.endswith("\n") for text in lines):
+        return "vocabulary: every token ends in a line break. Split the file with splitlines()"
+    if len(lines) > 1 and all(text.split()[1:] == [str(c)] for c, text in enumerate(lines)):
+        return "vocabulary: every token ends in its class's number. Pass each line's first word"
+    return None
 
 
 def is_special(token: str) -> bool:

@@ -212,3 +212,17 @@ def test_the_separator_is_worked_out(tokens, separator):
 def test_bytes_become_text(tokens, text):
     logits = 9 * np.eye(len(tokens) + 1)[1:]
     assert ctc_op.BeamDecoder(["<pad>", *tokens]).decode(logits)[0].text == text
+
+
+@pytest.mark.parametrize(
+    ("tokens", "advice"),
+    [
+        ("vocab.json", "names a file"),
+        (["<blk>\n", "a\n", "b"], "splitlines"),
+        (["<blk> 0", "a 1", "b 2"], "first word"),
+    ],
+)
+def test_a_files_name_or_raw_lines_are_not_taken_for_tokens(tokens, advice):
+    for make in ctc_op.Vocabulary, ctc_op.BeamDecoder:
+        with pytest.raises(ValueError, match=advice):
+            make(tokens)
