@@ -50,7 +50,7 @@ def test_a_bad_model_is_named(folder):
 
 @pytest.mark.parametrize("suffix", [".srt", ".vtt", ".ctm", ".TextGrid", ".json", ".jsonl"])
 def test_an_aligned_text_is_saved_as_utf_8(suffix, folder):
-    found = ctc_op.align_text(LOGITS, "é字 ж", VOCABULARY)
+    found = ctc_op.align_text(LOGITS, "é字 ж", VOCABULARY, frame_seconds=1.0)
     assert [(word.start, word.end) for word in found.words] == [(1, 2), (2, 4), (6, 7)]
     found.save(folder / f"字幕{suffix}")
     assert [path.name for path in folder.iterdir()] == [f"字幕{suffix}"]

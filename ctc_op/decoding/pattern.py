@@ -32,6 +32,7 @@ _PART = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_TOO_DEEP = "pattern: its groups are nested too deeply"
 
 
 def automaton_of(pattern: str | re.Pattern[str], pieces: Pieces) -> tuple[Any, Any]:
@@ -62,7 +63,7 @@ def automaton_of(pattern: str | re.Pattern[str], pieces: Pieces) -> tuple[Any, A
     texts = "".join(map(rewritten, parts)), f"({word}({space}{word})*)?"
     [fsm] = map_on_threads(_intersect, [texts], threads=1, caller_works=False)
     if isinstance(fsm, RecursionError):
-        raise ValueError("pattern: its groups are nested too deeply")
+        raise ValueError(_TOO_DEEP)
     if isinstance(fsm, Exception):
         raise fsm
     if not fsm.finals:
@@ -82,7 +83,9 @@ def _parse(pattern: Any) -> tuple[list[re.Match[str]], int]:
         raise TypeError(f"pattern must be a regular expression as a string, not {pattern!r}")
     try:
         compiled = re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    except (re.error, OverflowError) as error:
         raise ValueError(f"pattern: {error}") from None
     parts = list(_PART.finditer(compiled.pattern))
     for part in parts:

@@ -115,7 +115,6 @@ def test_plates_all_match_and_four_in_five_are_right(shared_data):
         (r"A\bB", r"\\b is not supported"),
         (r"A$|B", r"\$ is not supported"),
         (re.compile("A B", re.VERBOSE), "re.VERBOSE is not supported"),
-        ("(" * 200 + "A" + ")" * 200, "nested too deeply"),
         ("A{99999999999999999999}", "too large"),
         ("[A", "unterminated character set"),
         (r"[a-z]\d", r"can spell nothing that matches: it has no '\[a-z\]'"),
@@ -128,6 +127,13 @@ def test_plates_all_match_and_four_in_five_are_right(shared_data):
 def test_a_pattern_that_cannot_be_used_is_refused_by_cause(pattern, message):
     with pytest.raises(ValueError, match=f"^pattern: .*{message}"):
         BeamDecoder(VOCABULARY, pattern=pattern)
+
+
+@pytest.mark.parametrize("share", [0.2, 2])  # too deep for interegular alone, and for `re` too
+def test_groups_that_are_nested_past_pythons_recursion_limit_are_refused(share):
+    depth = int(share * sys.getrecursionlimit())
+    with pytest.raises(ValueError, match=r"^pattern: .*nested too deeply"):
+        BeamDecoder(VOCABULARY, pattern="(" * depth + "A" + ")" * depth)
 
 
 def test_a_pattern_needs_a_string_and_its_extra(monkeypatch):
