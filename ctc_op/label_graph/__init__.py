@@ -136,7 +136,9 @@ def holds_graphs(labels: Any) -> bool:
     """Whether a call's labels are a graph, or a list with one in it."""
     if isinstance(labels, (list, tuple)):
         # A list that starts with a number is concatenated labels, which may be very many.
-        return bool(labels) and type(labels[0]) is not int and any(map(_is_graph, labels))
+        if len(labels) == 0 or type(labels[0]) is int:
+            return False
+        return any(_is_graph(row) for row in labels)
     if isinstance(labels, np.ndarray) and labels.ndim == 1 and len(labels):
         return _is_graph(labels[0])
     return _is_graph(labels)
