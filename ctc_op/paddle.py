@@ -211,22 +211,24 @@ def _differentiable_loss(scores: Tensor, derivative: _Derivative) -> Tensor:
     """The loss as a tensor whose gradient is `derivative`'s.
 
     A `PyLayer` would be the usual way, but Paddle 3.3 frees one in its first backward pass, even
-    under `retain_graph`, and crashes in the next. So Paddle's own ops lead from the loss to the
-    first score of each utterance. They bring the adjoint there, and a hook then replaces what they
-    brought by the gradient.
+    under `retain_graph`, and crashes in the next. So a view of the scores gets the loss as its
+    data, which autograd does not see. The backward pass brings the loss's adjoint to that view, and
+    a hook there replaces it by the gradient. No op of Paddle's has to make a tensor as large as the
+    scores.
     """
-    is_reduced = derivative.batch.options.reduction != NONE
-    first_scores = 0, slice(1), ..., slice(1)
 
-    def gradient_from(brought: Tensor) -> Any:
-        values = derivative.gradient(_as_array(brought[first_scores]).sum(axis=(0, -1)))
-        return _LastDerivative.apply(scores, brought, values[None])  # type: ignore[no-untyped-call]
+    def gradient_from(adjoint: Tensor) -> Any:
+        values = derivative.gradient(_as_array(adjoint))
+        values = values.reshape(
+            1, *values.shape
+        )  # With `None`, Paddle would copy it for its strides.
+        return _LastDerivative.apply(scores, adjoint, values)  # type: ignore[no-untyped-call]
 
-    alias = scores.unsqueeze(0)  # a new tensor to hold the hook, in the same memory
-    alias.register_hook(gradient_from)
-    loss: Tensor = alias[first_scores].sum(axis=None if is_reduced else (0, -1))
-    loss.set_value(derivative.loss)  # which autograd does not see
-    return loss
+    view = scores.unsqueeze(0)
+    loss = _as_tensor(derivative.loss.copy(), scores)
+    view.get_tensor()._share_data_with(loss.get_tensor())
+    view.register_hook(gradient_from)
+    return view.clone()
 
 
 class _LastDerivative(PyLayer):

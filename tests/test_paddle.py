@@ -193,7 +193,7 @@ def test_to_static_leaves_the_loss_outside_its_graph(arguments):
 
 
 @pytest.mark.parametrize("gone", ["name", "module"])
-def test_training_needs_no_private_name(gone, monkeypatch):
+def test_training_works_without_the_private_name_for_to_static(gone, monkeypatch):
     arguments = arguments_of(feasible_problem())
     expected = loss_and_gradient(ctc_loss, *arguments)
     if gone == "name":
