@@ -58,9 +58,14 @@ def _size_of(lengths: Any, name: str) -> int:
 
 
 def groups(own: OwnClasses, shape: tuple[int, ...]) -> Iterator[slice]:
-    """Runs of hypotheses whose columns together take a fraction of the memory of the scores."""
+    """Runs of hypotheses whose columns and their gradient take about as much memory as the scores.
+
+    Each group costs a pass over all the scores, so a list that nearly fits is not divided.
+    """
     frames, alphabet = shape
     count, columns = own.classes.shape
-    most_scores = max(frames * alphabet // 8, _SCORES_WORTH_A_CALL)
+    most_scores = max(frames * alphabet // 2, _SCORES_WORTH_A_CALL)
     size = max(most_scores // max(frames * columns, 1), _SMALLEST_GROUP)
+    if count <= 2.5 * size:
+        size = max(count, 1)
     return (slice(first, first + size) for first in range(0, count, size))

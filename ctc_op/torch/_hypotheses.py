@@ -103,6 +103,15 @@ class _Frames:
         sums = torch.cat([self.exp(block).sum(1, keepdim=True) for block in self.blocks])
         return sums.clamp(min=1)  # Only a frame of nothing but -inf has less.
 
+    def softmax_times(self, factors: Tensor) -> Tensor:
+        """exp(score - peak) times [T, 1] factors; or zeros, if the scores have no softmax."""
+        result = factors.new_empty(self._logits.shape)
+        if not self._from_logits:
+            return result.zero_()
+        for block in self.blocks:
+            torch.mul(self.exp(block), factors[block], out=result[block])
+        return result
+
     def columns(self, classes: Tensor, totals: Tensor) -> Tensor:
         """[T, H, K]: the log-probabilities of [H, K] classes."""
         columns = self._logits.index_select(1, classes.flatten()).to(self.dtype)
@@ -122,7 +131,9 @@ def _losses(
         columns = frames.columns(classes, totals)
         batch = batch_of(Operands(columns, labels, None, counts, COLUMN_OPTIONS, "torch"))
         own_weights = None if weights is None else weights[group]
-        yield classes, *compute(columns, batch, weights is not None, own_weights)
+        costs, gradient = compute(columns, batch, weights is not None, own_weights)
+        del columns, batch  # before the caller allocates
+        yield classes, costs, gradient
 
 
 class ScoreHypotheses(torch.autograd.Function):
@@ -153,16 +164,14 @@ class ScoreHypotheses(torch.autograd.Function):
         # The gradient is the weighted sum over hypotheses of occupancy - softmax.
         weights = adjoint.masked_fill(is_impossible, 0)
         frames = _Frames(logits, ctx.options)
-        gradient = torch.empty(logits.shape, dtype=frames.dtype, device=logits.device)
-        if ctx.options.from_logits:
-            factors = -weights.sum() / totals
-            for block in frames.blocks:
-                torch.mul(frames.exp(block), factors[block], out=gradient[block])
-        else:
-            gradient.zero_()
+        gradient = None
         for classes, _, of_columns in _losses(frames, totals, ctx.own, logits.shape, -weights):
+            if gradient is None:  # only now, so that it can take the first columns' memory
+                gradient = frames.softmax_times(-weights.sum() / totals)
             assert of_columns is not None
             gradient.index_add_(1, classes.flatten(), of_columns.flatten(1))
+        if gradient is None:
+            gradient = torch.zeros_like(logits)
         return gradient.to(logits.dtype), None, None
 
 

@@ -42,7 +42,7 @@ def test_scores_equal_the_enumeration_of_all_paths(score, options):
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_a_long_list_over_a_large_alphabet_with_large_logits(rng, score, dtype):
     logits = (1000 + 4 * rng.standard_normal((300, 2000))).astype(dtype)
-    padded, lengths = rng.integers(1, 2000, (45, 60)), rng.integers(61, size=45)
+    padded, lengths = rng.integers(1, 2000, (65, 60)), rng.integers(61, size=65)
     found = score(logits, padded, lengths)
     for h in 0, 17, 44:
         expected, _ = reference.ctc_ref(logits[:, None], padded[h], [100], [lengths[h]])

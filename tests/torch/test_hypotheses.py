@@ -28,7 +28,7 @@ def test_first_and_second_derivatives_equal_finite_differences(options):
     ("dtype", "step"), [(torch.float64, 0), (torch.float32, 0), (torch.bfloat16, 2**-8)]
 )
 def test_the_gradient_over_many_groups_is_that_of_pytorchs_loss(dtype, step):
-    logits = (3 * random_logits(200, 700)).to(dtype).requires_grad_()
+    logits = (3 * random_logits(300, 700)).to(dtype).requires_grad_()
     generator = torch.Generator().manual_seed(1)
     labels, lengths = (
         torch.randint(1, *size, generator=generator) for size in [(700, (70, 50)), (51, (70,))]
@@ -38,7 +38,7 @@ def test_the_gradient_over_many_groups_is_that_of_pytorchs_loss(dtype, step):
 
     wide = logits.detach().double().requires_grad_()
     repeated = wide.log_softmax(1)[:, None].expand(-1, 70, -1)
-    costs = torch.nn.functional.ctc_loss(repeated, labels, [200] * 70, lengths.tolist(), 0, "none")
+    costs = torch.nn.functional.ctc_loss(repeated, labels, [300] * 70, lengths.tolist(), 0, "none")
     (-costs @ weights).backward()
     tolerance = 1e-11 if dtype == torch.float64 else 2e-6
     torch.testing.assert_close(logits.grad.double(), wide.grad, rtol=step, atol=tolerance)
