@@ -4,7 +4,7 @@
 // terms:
 //
 //   alpha    the forward variables, in vectors of (blank, label) pairs of states
-//   shares   for each state and frame, the fraction of alpha that came from the state before it.
+//   shares   for each state and frame, the fraction of alpha that entered from earlier states.
 //            The backward pass reads these instead of computing beta
 //   block    16 frames, which each phase of the pass handles together
 //   strip    a run of vectors that is short enough to stay in the first-level cache
