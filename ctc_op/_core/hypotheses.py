@@ -60,7 +60,8 @@ def _size_of(lengths: Any, name: str) -> int:
 def groups(own: OwnClasses, shape: tuple[int, ...]) -> Iterator[slice]:
     """Runs of hypotheses whose columns and their gradient take about as much memory as the scores.
 
-    Each group costs a pass over all the scores, so a list that nearly fits is not divided.
+    Each group costs a pass over all the scores, so a list of up to two and a half groups is taken
+    as one, at the price of some more memory.
     """
     frames, alphabet = shape
     count, columns = own.classes.shape

@@ -1,4 +1,4 @@
-"""Where known labels lie, by the best path or over all paths; and the best path of all."""
+"""Forced alignment and soft alignment of known labels, and greedy decoding."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from ctc_op._core import paths
 from ctc_op._core.arrays import Array, ManyUtterances, OneUtterance
 from ctc_op._core.call import with_threads
 from ctc_op._core.diagnostics import warn_infeasible
-from ctc_op._core.inputs import as_scores, make_batch, unlabelled_batch
+from ctc_op._core.inputs import Batch, as_scores, make_batch, unlabelled_batch
 from ctc_op._core.library import lib
-from ctc_op._core.options import make_options
+from ctc_op._core.options import Options, make_options
 from ctc_op._core.probabilities import read_probabilities
 from ctc_op._core.views import view_of
 from ctc_op._stored import opened, stored, stored_tuple
@@ -113,6 +113,14 @@ def _word(text: str, spans: list[Span], frame_seconds: float) -> Word:
     return Word(text, start, end, float(confidence))
 
 
+def _labelled_batch(
+    scores: Array, labels: Any, input_lengths: Any, label_lengths: Any, options: Options
+) -> Batch:
+    """The batch to align. If the scores are probabilities, it holds their logarithms."""
+    batch = make_batch(view_of(scores), labels, input_lengths, label_lengths, options)
+    return read_probabilities(scores, batch)
+
+
 class _GreedyKeywords(TypedDict, total=False):
     blank: int
     batch_first: bool
@@ -168,8 +176,7 @@ def forced_align(
     """
     scores = as_scores(logits)
     options = make_options(blank=blank, batch_first=batch_first, from_logits=from_logits)
-    batch = make_batch(view_of(scores), with_states(labels), input_lengths, label_lengths, options)
-    batch = read_probabilities(scores, batch)
+    batch = _labelled_batch(scores, with_states(labels), input_lengths, label_lengths, options)
     best, log_probabilities, outcomes, log_weights = paths.align(batch, with_threads(threads))
     blank, frame_counts = options.blank % scores.shape[-1], batch.all_frame_counts().tolist()
 
@@ -227,7 +234,9 @@ def posteriors(
 
         posteriors[t, i] = p(the path is on labels[i] at frame t | labels)
 
-    What a frame's values leave of 1 is the blank's. The arguments are those of `forced_align`, with
+    One minus a frame's sum is the probability that it emits the blank.
+
+    The arguments are those of `forced_align`, with
     plain labels. Returns a list of N arrays [T, L], each with its utterance's own lengths, or one
     array for [T, A] logits. They are float64 for float64 scores, and otherwise float32. An
     utterance with no valid path gets zeros and an `InfeasibleWarning`, and one with NaN or +inf
@@ -235,8 +244,7 @@ def posteriors(
     """
     scores = as_scores(logits)
     options = make_options(blank=blank, batch_first=batch_first, from_logits=from_logits)
-    batch = make_batch(view_of(scores), labels, input_lengths, label_lengths, options)
-    batch = read_probabilities(scores, batch)
+    batch = _labelled_batch(scores, labels, input_lengths, label_lengths, options)
     occupancies, costs = paths.label_occupancies(batch, with_threads(threads))
     for n in np.flatnonzero(np.isnan(costs)):
         occupancies[n].fill(np.nan)

@@ -26,7 +26,8 @@ from ctc_op.torch._internals import is_traced, outside_the_compiler
 from ctc_op.torch._operands import Operands, check_tensor, with_runtime_errors
 from ctc_op.torch._tensors import dtype_name, on_cpu, wide_dtype
 
-# The softmax takes this many scores at once, which bounds its memory. A GPU needs more work a call.
+# The softmax takes this many scores at once, which bounds its memory. A GPU gets larger blocks,
+# because small ones would spend most of their time launching kernels.
 _CPU_BLOCK_SCORES, _DEVICE_BLOCK_SCORES = 1 << 17, 1 << 24
 
 
@@ -43,8 +44,8 @@ def score_hypotheses(
 ) -> Tensor:
     """`ctc_op.score_hypotheses` for a tensor on any device, with a gradient.
 
-    Beyond that gradient it needs little memory, however many hypotheses there are. Only second
-    derivatives and `torch.func` repeat the scores for each hypothesis.
+    With a large alphabet it needs about twice that gradient's memory beside it, however many
+    hypotheses there are. Only second derivatives and `torch.func` repeat the scores for each one.
 
     Args:
         logits: scores before softmax, [T, A].
@@ -132,7 +133,8 @@ def _losses(
         batch = batch_of(Operands(columns, labels, None, counts, COLUMN_OPTIONS, "torch"))
         own_weights = None if weights is None else weights[group]
         costs, gradient = compute(columns, batch, weights is not None, own_weights)
-        del columns, batch  # before the caller allocates
+        # Free the columns now, so that the backward pass can reuse their memory for its result.
+        del columns, batch
         yield classes, costs, gradient
 
 
@@ -155,18 +157,16 @@ class ScoreHypotheses(torch.autograd.Function):
         if (is_recorded := torch.is_grad_enabled()) or is_traced(adjoint, logits):
             with torch.enable_grad():
                 scores = _through_the_loss(logits, ctx.own, ctx.options)
-            return (
-                torch.autograd.grad(scores, logits, adjoint, create_graph=is_recorded)[0],
-                None,
-                None,
-            )
+            [traced] = torch.autograd.grad(scores, logits, adjoint, create_graph=is_recorded)
+            return traced, None, None
 
         # The gradient is the weighted sum over hypotheses of occupancy - softmax.
         weights = adjoint.masked_fill(is_impossible, 0)
         frames = _Frames(logits, ctx.options)
         gradient = None
         for classes, _, of_columns in _losses(frames, totals, ctx.own, logits.shape, -weights):
-            if gradient is None:  # only now, so that it can take the first columns' memory
+            # It is allocated only after the first group's columns have been freed.
+            if gradient is None:
                 gradient = frames.softmax_times(-weights.sum() / totals)
             assert of_columns is not None
             gradient.index_add_(1, classes.flatten(), of_columns.flatten(1))
