@@ -43,7 +43,7 @@ def align(args: Namespace) -> bool:
     if not (args.output and is_saved):
         printing.show(result)
     say("\n".join(printing.differences(found, subtitles)) + printing.hint(found))
-    return _is_whole(audio, args) and is_saved
+    return _is_whole(audio) and is_saved
 
 
 def transcribe(args: Namespace) -> bool:
@@ -62,7 +62,7 @@ def transcribe(args: Namespace) -> bool:
         printing.show(found.text)
     if not found.words:
         say(f"No speech was heard in {args.audio}.")
-    return _is_whole(audio, args) and is_saved
+    return _is_whole(audio) and is_saved
 
 
 def _check(outputs: list[Path], extensions: Sequence[str], read: list[Path | None]) -> None:
@@ -87,10 +87,10 @@ def _is_webvtt(path: Path) -> bool:
     return path.suffix.lower() == ".vtt"
 
 
-def _is_whole(audio: speech.Recording, args: Namespace) -> bool:
-    if audio.is_cut_short:
-        say(f"error: {args.audio} is cut short, so the result covers only the part that is there")
-    return not audio.is_cut_short
+def _is_whole(audio: speech.Recording) -> bool:
+    if audio.missing:
+        say(f"error: {audio.missing}, so the result covers only the sound that is there")
+    return not audio.missing
 
 
 def _save(found: TextAlignment, args: Namespace, subtitles: speech.Subtitles | None = None) -> bool:

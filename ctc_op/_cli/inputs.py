@@ -50,7 +50,7 @@ def model_files(args: Namespace) -> list[Path]:
 
 def audio_and_model(args: Namespace) -> tuple[Recording, Recogniser]:
     """The recording comes first, since a bad one should not have to wait for the model."""
-    audio = Recording(args.audio, track=args.track)
+    audio = Recording(args.audio, track=args.track, partial=True)
     if not audio.is_default_track and any(path.suffix.lower() == ".jsonl" for path in args.output):
         raise ValueError(
             f"a .jsonl file cannot name track {args.track}, and a loader would read another one. "

@@ -37,6 +37,8 @@ class Recording:
         path: a recording or a video.
         rate: the samples per second to convert to.
         track: which sound track, counted from 0. By default the one that FFmpeg's command takes.
+        partial: accept a file that is cut short, or in which damage has left a hole that could
+            hide a word. Otherwise that is a `ValueError`.
 
     Attributes:
         samples: float32, in one channel.
@@ -44,11 +46,16 @@ class Recording:
         delays: pairs of seconds `(start, delay)`. From each `start` on, a player's time is `delay`
             later than the time in the decoded samples.
         is_default_track: whether a loader that is given `path` reads this track.
-        is_cut_short: whether the file ends before its header says, or inside a packet.
+        missing: what such a file lacks, in words, or None if it is whole.
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], rate: int = SAMPLE_RATE, *, track: int | None = None
+        self,
+        path: str | os.PathLike[str],
+        rate: int = SAMPLE_RATE,
+        *,
+        track: int | None = None,
+        partial: bool = False,
     ) -> None:
         name = os.fspath(path)
         source = Track(name, track)
@@ -56,10 +63,13 @@ class Recording:
         self.delays: list[tuple[float, float]] = []
         self.samples = _join(mix(_timed(source.frames(), self.delays, name), rate))
         _check_samples(name, self.samples, rate)
-        self.is_default_track, self.is_cut_short = source.is_default, source.is_cut_short
-        if source.is_cut_short:
-            warn(f"{name} is cut short; its sound ends at {len(self.samples) / rate:.1f} s")
-        elif source.is_damaged:
+        self.is_default_track = source.is_default
+        self.missing = _describe_missing(name, source, len(self.samples) / rate)
+        if self.missing and not partial:
+            raise ValueError(
+                f"{self.missing}. To use what is there, pass Recording(path, partial=True)"
+            )
+        if source.damage.has_failures and not self.missing:
             warn(f"{name} is damaged, and parts of its sound could not be decoded")
 
     def segment(self, offset: float, duration: float) -> Array:
@@ -77,13 +87,18 @@ class Recording:
 def read_audio(audio: Audio, rate: int = SAMPLE_RATE, *, track: int | None = None) -> Array:
     """The sound of a recording or a video, as float32 samples in one channel at `rate`.
 
+    A file that is cut short or damaged gives the sound that it has, with a warning.
+
     Args:
         audio: a path, a `Recording`, or `(samples, their_rate)`.
         rate: the samples per second to convert to.
         track: which of a file's sound tracks, as for `Recording`.
     """
     if isinstance(audio, (str, os.PathLike)):
-        return Recording(audio, rate, track=track).samples
+        recording = Recording(audio, rate, track=track, partial=True)
+        if recording.missing:
+            warn(recording.missing)
+        return recording.samples
     if track is not None:
         raise TypeError("track can be given only with a path")
     if isinstance(audio, Recording):
@@ -96,6 +111,16 @@ def read_audio(audio: Audio, rate: int = SAMPLE_RATE, *, track: int | None = Non
         samples = _join(mix(_frames_of_samples(samples, int(audio[1])), rate))
     _check_samples("audio", samples, rate)
     return samples
+
+
+def _describe_missing(name: str, source: Track, seconds: float) -> str | None:
+    if source.is_cut_short:
+        return f"{name} is cut short, and its sound ends at {seconds:.1f} s"
+    if not (lost := source.damage.lost):
+        return None
+    start, end = lost[0]
+    others = f", and in {len(lost) - 1} more of its parts" if len(lost) > 1 else ""
+    return f"{name} is damaged, and its sound is lost from {start:.1f} to {end:.1f} s{others}"
 
 
 def _timed(

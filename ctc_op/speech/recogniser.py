@@ -25,8 +25,9 @@ DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
 class Recogniser:
     """A Hugging Face CTC model, such as wav2vec2 or Parakeet, loaded once for many recordings.
 
-    Its methods take `audio` as a path, a `Recording`, or `(samples, their_rate)`. A pickle holds
-    only the arguments, and loads the model again where it is opened.
+    Its methods take `audio` as a path, a `Recording`, or `(samples, their_rate)`. A path is read as
+    a `Recording`, so a file that lacks some of its sound is refused. A pickle holds only the
+    arguments, and loads the model again where it is opened.
 
     Args:
         name: on Hugging Face, or a folder.
@@ -85,7 +86,7 @@ class Recogniser:
 
     def logits(self, audio: Audio) -> Array:
         """The model's scores, [T, A]."""
-        return self._run_model(audio, "")[0]
+        return self._run_model(self._read(audio), "")[0]
 
     def align(self, audio: Audio, text: str, *, all_spoken: bool = False) -> TextAlignment:
         """When each word of `text` is said, in seconds: `align_text`'s result, refined."""

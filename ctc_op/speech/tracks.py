@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ctc_op._core.library import lib
+from ctc_op.speech.damage import Damage
 
 if TYPE_CHECKING:
     import av
@@ -45,14 +47,15 @@ class Track:
 
     Attributes:
         is_default: whether it is the track that FFmpeg's command would choose.
-        is_damaged: whether some packets could not be decoded.
         is_cut_short: whether the file ends before its header says, or inside a packet.
+        damage: what could not be decoded.
     """
 
     def __init__(self, path: str, number: int | None) -> None:
         self._path, self._number = path, number
         self.is_default = True
-        self.is_damaged = self.is_cut_short = False
+        self.is_cut_short = False
+        self.damage = Damage("")
 
     def frames(self) -> Iterator[tuple[float | None, av.AudioFrame]]:
         """Each decoded frame, after its start in seconds, if it has a timestamp."""
@@ -87,15 +90,19 @@ class Track:
         import av
 
         stream, origin = self._choose(container), _origin(container)
+        self.damage = Damage(container.format.name)
         last_packet_failed = False
         for packet in self._packets(container, stream):
             try:
                 frames = stream.decode(packet)
                 last_packet_failed = last_packet_failed and not packet.size
             except av.FFmpegError:
-                frames, self.is_damaged, last_packet_failed = [], True, True
+                frames, last_packet_failed = [], True
+                self.damage.note_failure()
             for frame in frames:
-                yield (None if frame.time is None else frame.time - origin), frame
+                start = None if frame.time is None else frame.time - origin
+                self.damage.note_frame(start, frame.samples / frame.rate)
+                yield start, frame
         # Without a stated duration, a broken last packet is the only sign of a cut. But the
         # recording of a broadcast stops anywhere, and an MP3 may end with any kind of tag.
         may_end_anywhere = _is_broadcast(container) or container.format.name == "mp3"
@@ -136,7 +143,8 @@ class Track:
         # For MP3 files that were joined, FFmpeg estimates the duration from the size and this rate.
         bit_rate, bits = stream.bit_rate if container.format.name == "mp3" else None, 0
 
-        for packet in container.demux():
+        for packet in _demux(container):
+            self.damage.note_packet(packet, packet.stream is stream)
             if packet.size:
                 ends_inside_packet = packet.is_corrupt
             if packet.pts is not None and packet.dts is not None and packet.time_base:
@@ -189,6 +197,14 @@ class _Clock:
     def _is_in_step_with(self, picture: _Clock, start: float) -> bool:
         time = start + picture.correction
         return self.now <= time <= min(picture.now + self._forward, self._latest)
+
+
+def _demux(container: InputContainer) -> Iterator[av.Packet[Any]]:
+    """All packets. After a long run of damaged bytes, FFmpeg asks to be called again."""
+    while True:
+        with contextlib.suppress(BlockingIOError):
+            yield from container.demux()
+            return
 
 
 def _describe(stream: av.AudioStream) -> str:

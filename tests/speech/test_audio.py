@@ -91,8 +91,42 @@ def test_a_file_that_is_cut_short_is_read_with_a_warning(tmp_path, extension):
 def test_a_wav_that_is_cut_between_two_packets_is_noticed_too(tmp_path, size):
     soundfile.write(path := tmp_path / "a.wav", beep_after_a_second(), 48_000)
     path.write_bytes(path.read_bytes()[: 44 + size])
-    with pytest.warns(UserWarning, match="cut short"):
-        assert Recording(path).is_cut_short
+    with pytest.raises(ValueError, match=r"cut short.*Recording\(path, partial=True\)"):
+        Recording(path)
+    assert len(Recording(path, partial=True).samples) == pytest.approx(size / 6, abs=1)
+
+
+def damaged(path, junk):
+    """20 s of noise, whose bytes from 40% to 60% of the file are overwritten."""
+    write(path, {0: np.random.default_rng(0).normal(0, 0.1, 20 * 48_000)})
+    content = bytearray(path.read_bytes())
+    fifth = len(content) // 5
+    content[2 * fifth : 3 * fifth] = junk(fifth)
+    path.write_bytes(content)
+    return path
+
+
+@pytest.mark.parametrize("junk", [bytes, np.random.default_rng(0).bytes], ids=["zeros", "random"])
+@pytest.mark.parametrize("extension", [".flac", ".m4a", ".mkv", ".opus", ".webm"])
+def test_a_file_that_lost_sound_in_the_middle_is_refused(tmp_path, extension, junk):
+    path = damaged(tmp_path / f"a{extension}", junk)
+    with pytest.raises(ValueError, match=r"its sound is lost from [78]\.\d to 1[1-5]\.\d s\."):
+        Recording(path)
+    samples = Recording(path, partial=True).samples
+    assert len(samples) / 16_000 == pytest.approx(20, abs=0.1)
+    assert not samples[9 * 16_000 : 11 * 16_000].any()
+
+
+@pytest.mark.parametrize("extension", [".mkv", ".webm", ".ts"])
+def test_a_dropout_is_no_damage(tmp_path, extension):
+    stretches = {0: beep_after_a_second(), 9: beep_after_a_second()}
+    assert Recording(write(tmp_path / f"a{extension}", stretches, video_seconds=13)).missing is None
+
+
+def test_a_broadcast_is_read_past_a_long_run_of_damaged_bytes(tmp_path):
+    with pytest.warns(UserWarning, match="is damaged"):
+        samples = read_audio(damaged(tmp_path / "a.ts", bytes))
+    assert len(samples) / 16_000 == pytest.approx(20, abs=0.1)
 
 
 def test_a_length_that_is_only_guessed_draws_no_warning(tmp_path):
@@ -105,7 +139,6 @@ def test_mp3_files_that_were_joined_are_not_cut_short(tmp_path):
     soundfile.write(path := tmp_path / "a.mp3", sound, 48_000, bitrate_mode="VARIABLE")
     path.write_bytes(2 * path.read_bytes())
     recording = Recording(path)
-    assert not recording.is_cut_short
     assert len(recording.samples) / 16_000 == pytest.approx(48, abs=0.2)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ctc_op.speech import Recogniser
+from ctc_op.speech import Recogniser, Recording
 from tests.programs import ROOT, require, run_python
 from tests.speech.tones import tones
 from tests.test_docs import blocks
@@ -53,6 +53,16 @@ def test_it_aligns_and_transcribes_a_path_or_samples(model, recording):
         for found in [recogniser.align(audio, "Good morning!"), recogniser.transcribe(audio)]:
             assert [word[2:4] for word in found.words] == [(0, 0.32), (0.5, pytest.approx(1.12))]
             assert found.audio == path
+
+
+def test_a_file_that_is_cut_short_is_used_only_on_request(model, recording):
+    recording("GOOD|MORNING|")
+    Path("a.wav").write_bytes(Path("a.wav").read_bytes()[:15_000])
+    recogniser = Recogniser(model, "cpu")
+    for call in recogniser.logits, recogniser.transcribe, lambda a: recogniser.align(a, "Good"):
+        with pytest.raises(ValueError, match=r"a\.wav is cut short"):
+            call("a.wav")
+    assert recogniser.transcribe(Recording("a.wav", partial=True)).text == "GOOD"
 
 
 def test_a_pickle_holds_the_arguments_and_opens_in_another_folder(model, monkeypatch, rng):
