@@ -7,6 +7,7 @@ ENVS ?= build
 find_python = $(lastword python$(1) $(wildcard $(HOME)/.pyenv/versions/$(1).*/bin/python$(1)))
 OLDEST_PYTHON ?= $(call find_python,3.10)
 FLOORS = $(ENVS)/floors/bin/python
+TORCHAUDIO = $(ENVS)/torchaudio/bin/python
 
 # CXXFLAGS is for our code, and may hold -Werror. Other packages must be built without it.
 PIP = CXXFLAGS= $(BIN)/python -m pip install --quiet
@@ -38,6 +39,7 @@ test-floors: build  ## Test the drop-ins on the oldest versions; needs OLDEST_PY
 	  tests/text/test_numbers.py tests/text/test_spelling.py \
 	  tests/test_paddle.py tests/test_drop_in_contract.py tests/test_contract.py $(ARGS)
 
+# The peers that lack wheels for some platforms come last, so that the rest is measured there too.
 bench: build .venv/.group-bench  ## Measure every figure of docs/performance.md
 	$(BIN)/python -m benchmarks.peers --chart build/speed.png $(ARGS)
 	$(BIN)/python -m benchmarks.peers --off-list $(ARGS)
@@ -45,7 +47,6 @@ bench: build .venv/.group-bench  ## Measure every figure of docs/performance.md
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.overhead $(ARGS)
 	$(BIN)/python -m benchmarks.variations $(ARGS)
-	$(BIN)/python -m benchmarks.alignment $(ARGS)
 	$(BIN)/python -m benchmarks.text_alignment $(ARGS)
 	$(BIN)/python -m benchmarks.word_boundaries --model nvidia/parakeet-ctc-0.6b
 	$(BIN)/python -m benchmarks.long_alignment $(ARGS)
@@ -56,9 +57,13 @@ bench: build .venv/.group-bench  ## Measure every figure of docs/performance.md
 	$(BIN)/python -m benchmarks.linear $(ARGS)
 	$(BIN)/python -m benchmarks.label_graphs $(ARGS)
 	$(BIN)/python -m benchmarks.scoring $(ARGS)
+	$(BIN)/python -m benchmarks.second_derivative $(ARGS)
 	$(MAKE) .venv/.group-decoders
 	$(BIN)/python -m benchmarks.decoding $(ARGS)
-	$(BIN)/python -m benchmarks.second_derivative $(ARGS)
+	$(PYTHON) -m venv $(ENVS)/torchaudio
+	$(TORCHAUDIO) -m pip install --quiet "pip>=25.1"
+	$(TORCHAUDIO) -m pip install --quiet --no-compile --group torchaudio
+	$(TORCHAUDIO) -m benchmarks.alignment $(ARGS)
 
 docs: .venv/.group-docs  ## Build the manual and the API reference into build/site, strictly
 	$(BIN)/mkdocs build --strict --quiet

@@ -14,7 +14,7 @@ def main() -> None:
     print("One utterance, 29 classes, a label for every five frames.")
     common.print_header("Logits", "T", *libraries)
     for scale, kind in [(1, "normal"), (10, "times 10")]:
-        for frames in (50, 500, 5000, 20_000):
+        for frames in (50, 500, 5000):
             inputs = common.make_inputs(common.Shape(frames, frames // 5, 29, 1))
             inputs = inputs._replace(logits=inputs.logits * scale)
             _, truth = ctc_ref(*inputs, length_unit="frames")

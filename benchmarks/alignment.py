@@ -1,16 +1,15 @@
 """`forced_align` against torchaudio's, which takes one utterance at a time.
 
-`make bench` does not install torchaudio, since its build must match PyTorch's: the one on PyPI
-does not load beside a PyTorch without CUDA.
+It needs torchaudio and a PyTorch that matches it, for which `make bench` makes an environment.
 """
 
 from __future__ import annotations
 
 import argparse
-import importlib.util
 from functools import partial
 
 import torch
+import torchaudio
 
 from benchmarks import common
 from benchmarks.common import SHAPES, THREADS, Inputs
@@ -22,8 +21,6 @@ SECONDS = {"trained, 18 s": 18, "trained, 95 s": 95, "trained, 10 min": 600}
 
 def race(inputs: Inputs, rounds: int) -> dict[str, common.Timing]:
     """Both get the same log-probabilities, and our path must be at least as likely."""
-    import torchaudio
-
     log_probs = torch.from_numpy(inputs.logits).log_softmax(2)
     by_utterance = log_probs.transpose(0, 1).contiguous().split(1)
     utterances = list(zip(by_utterance, torch.from_numpy(inputs.labels).split(1), strict=True))
@@ -45,9 +42,6 @@ def race(inputs: Inputs, rounds: int) -> dict[str, common.Timing]:
 
 def main() -> None:
     args = common.set_up(argparse.ArgumentParser(description=__doc__))
-    if not importlib.util.find_spec("torchaudio"):
-        print("torchaudio is not installed, so forced_align is not compared with it.")
-        return
     torch.set_num_threads(THREADS)
     print(common.describe_machine("torch", "torchaudio"))
     cases = {name: common.make_inputs(SHAPES[name]) for name in ("english", "wav2vec2", "long")}

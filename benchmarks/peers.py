@@ -12,12 +12,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import common
-from benchmarks.common import OFF_LIST, SHAPES, THREADS, TINY, Inputs, Timing
+from benchmarks.common import OFF_LIST, SHAPES, THREADS, Inputs, Timing
 from benchmarks.contenders import DISTRIBUTIONS, OURS, PEERS, REPLACES, Contender
 from ctc_op.reference import ctc_ref
 
 Row = dict[str, Timing]
-TINY_PYTORCH = "P"
 TRAINED = "trained"  # the row of a trained model's scores, which the mean leaves out
 
 
@@ -48,7 +47,6 @@ def race(inputs: Inputs, names: Iterable[str], rounds: int) -> Row:
     contenders = {name: (OURS | PEERS)[name](inputs) for name in names}
     check_answers(inputs, contenders)
     calls = {name: contender.call for name, contender in contenders.items()}
-    calls[TINY_PYTORCH] = PEERS["PyTorch"](common.make_inputs(TINY)).call
     with ThreadPoolExecutor(1) as helper:
         if inputs.logits.nbytes > 32e6:
             calls["copy"] = copier(inputs.logits, helper)
@@ -78,16 +76,12 @@ def print_speed_ups(rows: dict[str, Row]) -> None:
         common.print_row([shape, *(f"{ratio:.1f}" for ratio in ratios)])
 
 
-def print_overheads(rows: dict[str, Row]) -> None:
-    print("\nC is the time of NumPy without out=, and P that of PyTorch's loss on two frames.")
-    titles = "P, µs", "from_logits / (C + P)", "in JAX / (1.5 C + 4 P)", "NumPy, out= / a copy"
-    common.print_header("Shape", *titles)
+def print_memory_bound(rows: dict[str, Row]) -> None:
+    print("\nWhere the logits exceed the caches: the time with out=, over that of copying them.")
+    common.print_header("Shape", "Times as long")
     for shape, row in rows.items():
-        time = {name: timing.median for name, timing in row.items()}
-        c, p = time["NumPy"], time[TINY_PYTORCH]
-        ratios = time["from_logits"] / (c + p), time["in JAX"] / (1.5 * c + 4 * p)
-        over_copy = f"{time['NumPy, out='] / time['copy']:.2f}" if "copy" in time else ""
-        common.print_row([shape, f"{p * 1e6:.0f}", *(f"{r:.2f}" for r in ratios), over_copy])
+        if "copy" in row:
+            common.print_row([shape, f"{row['NumPy, out='].median / row['copy'].median:.2f}"])
 
 
 def save_chart(rows: dict[str, Row], path: Path) -> None:
@@ -133,7 +127,7 @@ def main() -> None:
     if not args.ours:
         print_times(rows, list(PEERS))
         print_speed_ups(rows)
-    print_overheads(rows)
+    print_memory_bound(rows)
     if args.chart:
         save_chart(rows, args.chart)
 
