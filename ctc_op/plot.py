@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctc_op._core.arrays import Array, as_numbers
-from ctc_op._core.inputs import as_scores, unlabelled_batch
+from ctc_op._core.inputs import as_scores, one_utterance, unlabelled_batch
 from ctc_op._core.options import make_options
 from ctc_op._core.probabilities import read_probabilities
 from ctc_op._core.views import view_of
@@ -15,7 +15,7 @@ from ctc_op.transcript.cues import visible
 from ctc_op.transcript.text_alignment import TextAlignment
 from ctc_op.transcript.words import seconds_per_frame, spoken
 from ctc_op.vocabulary.pieces import Pieces
-from ctc_op.vocabulary.scores import batch_for, one_utterance
+from ctc_op.vocabulary.scores import batch_for
 from ctc_op.vocabulary.vocabulary import Vocabulary, VocabularyLike, pieces_of_labels, resolver_of
 
 try:

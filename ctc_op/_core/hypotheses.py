@@ -11,7 +11,7 @@ from typing import Any
 
 from ctc_op._core.arrays import as_array
 from ctc_op._core.columns import OwnClasses
-from ctc_op._core.inputs import Batch, Names, check_scores, is_list_of_rows, make_batch
+from ctc_op._core.inputs import Batch, Names, is_list_of_rows, make_batch
 from ctc_op._core.options import Options
 from ctc_op._core.views import View, shape_only
 
@@ -22,14 +22,6 @@ HYPOTHESIS_NAMES = Names(
 COLUMN_OPTIONS = Options(from_logits=False, unnormalized=True)
 
 _SMALLEST_GROUP, _SCORES_WORTH_A_CALL = 4, 1 << 18
-
-
-def check_one_utterance(dtype: str, shape: tuple[int, ...], names: Names) -> None:
-    if len(shape) != 2:
-        raise ValueError(
-            f"{names.scores} must be [T, A], for one utterance, but its shape is {tuple(shape)}"
-        )
-    check_scores(dtype, shape, names)
 
 
 def batch_of_sequences(

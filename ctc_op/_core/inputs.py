@@ -118,6 +118,18 @@ def check_scores(dtype: str, shape: tuple[int, ...], names: Names) -> None:
         )
 
 
+def one_utterance(value: Any) -> Array:
+    """As `as_scores`, for a function that takes no batch."""
+    scores = as_scores(value)
+    check_one_utterance(scores.shape)
+    return scores
+
+
+def check_one_utterance(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"logits must be one utterance, [T, A], but its shape is {tuple(shape)}")
+
+
 def make_batch(
     scores: View,
     labels: Any,

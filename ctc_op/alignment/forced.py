@@ -236,11 +236,10 @@ def posteriors(
 
     One minus a frame's sum is the probability that it emits the blank.
 
-    The arguments are those of `forced_align`, with
-    plain labels. Returns a list of N arrays [T, L], each with its utterance's own lengths, or one
-    array for [T, A] logits. They are float64 for float64 scores, and otherwise float32. An
-    utterance with no valid path gets zeros and an `InfeasibleWarning`, and one with NaN or +inf
-    scores gets NaN.
+    The arguments are those of `forced_align`, with plain labels. Returns a list of N arrays [T, L],
+    each with its utterance's own lengths, or one array for [T, A] logits. They are float64 for
+    float64 scores, and otherwise float32. An utterance with no valid path gets zeros and an
+    `InfeasibleWarning`, and one with NaN or +inf scores gets NaN.
     """
     scores = as_scores(logits)
     options = make_options(blank=blank, batch_first=batch_first, from_logits=from_logits)

@@ -14,12 +14,11 @@ from ctc_op._core.hypotheses import (
     COLUMN_OPTIONS,
     HYPOTHESIS_NAMES,
     batch_of_sequences,
-    check_one_utterance,
     groups,
 )
-from ctc_op._core.inputs import MASK_LEVEL, as_scores, make_batch, unlabelled_batch
+from ctc_op._core.inputs import MASK_LEVEL, make_batch, one_utterance, unlabelled_batch
 from ctc_op._core.options import make_options
-from ctc_op._core.views import address_of, dtype_name, view_of
+from ctc_op._core.views import address_of, view_of
 from ctc_op.scoring.totals import log_totals_of
 
 
@@ -51,8 +50,7 @@ def score_hypotheses(
     Returns:
         [H]: float64 for float64 scores, otherwise float32. An impossible hypothesis scores -inf.
     """
-    scores = as_scores(logits)
-    check_one_utterance(dtype_name(scores.dtype), scores.shape, HYPOTHESIS_NAMES)
+    scores = one_utterance(logits)
     options = make_options(blank=blank, from_logits=from_logits, unnormalized=unnormalized)
     resources = with_threads(threads)
     own = own_classes(

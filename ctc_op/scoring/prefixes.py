@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from ctc_op._core.arrays import Array, as_array
 from ctc_op._core.call import Call, Resources, check
-from ctc_op._core.hypotheses import batch_of_sequences, check_one_utterance
-from ctc_op._core.inputs import Names, as_scores, unlabelled_batch
+from ctc_op._core.hypotheses import batch_of_sequences
+from ctc_op._core.inputs import Names, one_utterance, unlabelled_batch
 from ctc_op._core.library import ffi, lib
 from ctc_op._core.options import make_options
-from ctc_op._core.views import dtype_name, view_of
+from ctc_op._core.views import view_of
 from ctc_op.scoring.prefix_states import Plan, Prefix, PrefixStates
 from ctc_op.scoring.totals import log_totals_of
 
@@ -47,8 +47,7 @@ class PrefixScorer:
         from_logits: bool = True,
         unnormalized: bool = False,
     ) -> None:
-        scores = as_scores(logits)
-        check_one_utterance(dtype_name(scores.dtype), scores.shape, _PREFIX_NAMES)
+        scores = one_utterance(logits)
         options = make_options(blank=blank, from_logits=from_logits, unnormalized=unnormalized)
         check(unlabelled_batch(view_of(scores), None, options))  # before copying
         self._batch = unlabelled_batch(view_of(scores.copy()), None, options)

@@ -24,6 +24,10 @@ from ctc_op.torch._tensors import on_cpu, wide_dtype
 
 _BLANK = 1  # its column in the compact scores
 
+# A softmax takes this many scores at once, which bounds its memory. A GPU gets larger blocks,
+# because small ones would spend most of their time launching kernels.
+_CPU_BLOCK_SCORES, _DEVICE_BLOCK_SCORES = 1 << 17, 1 << 24
+
 
 class Columns(NamedTuple):
     """Each utterance's own classes, and its transcript in terms of them."""
@@ -57,6 +61,14 @@ def columns_of(batch: Batch) -> Columns:
     frame_counts = batch.all_frame_counts().astype(np.int64)
     arrays = classes, is_filler, _BLANK + labels, frame_counts, counts
     return Columns(*map(torch.from_numpy, arrays))
+
+
+def blocks_of_frames(logits: Tensor) -> list[slice]:
+    """The frames of [N, T, A] logits, in runs that a softmax may take at once."""
+    utterances, frames, classes = logits.shape
+    size = _CPU_BLOCK_SCORES if logits.is_cpu else _DEVICE_BLOCK_SCORES
+    step = math.ceil(size / (utterances * classes))
+    return [slice(first, first + step) for first in range(0, frames, step)]
 
 
 def peaks_of(logits: Tensor) -> Tensor:

@@ -14,10 +14,9 @@ from ctc_op._core.hypotheses import (
     COLUMN_OPTIONS,
     HYPOTHESIS_NAMES,
     batch_of_sequences,
-    check_one_utterance,
     groups,
 )
-from ctc_op._core.inputs import MASK_LEVEL, unlabelled_batch
+from ctc_op._core.inputs import MASK_LEVEL, check_one_utterance, check_scores, unlabelled_batch
 from ctc_op._core.options import Options, make_options
 from ctc_op._core.views import shape_only
 from ctc_op.torch import _columns, _offload, _traced
@@ -25,10 +24,6 @@ from ctc_op.torch._compute import batch_of, compute
 from ctc_op.torch._internals import is_traced, outside_the_compiler
 from ctc_op.torch._operands import Operands, check_tensor, with_runtime_errors
 from ctc_op.torch._tensors import dtype_name, on_cpu, wide_dtype
-
-# The softmax takes this many scores at once, which bounds its memory. A GPU gets larger blocks,
-# because small ones would spend most of their time launching kernels.
-_CPU_BLOCK_SCORES, _DEVICE_BLOCK_SCORES = 1 << 17, 1 << 24
 
 
 @with_runtime_errors
@@ -60,7 +55,8 @@ def score_hypotheses(
         hypothesis scores -inf, and adds nothing to the gradient.
     """
     check_tensor(logits, "logits")
-    check_one_utterance(dtype_name(logits), logits.shape, HYPOTHESIS_NAMES)
+    check_one_utterance(logits.shape)
+    check_scores(dtype_name(logits), logits.shape, HYPOTHESIS_NAMES)
     options = make_options(blank=blank, from_logits=from_logits, unnormalized=unnormalized)
     transcripts = on_cpu(hypotheses), on_cpu(lengths)
     own = own_classes(batch_of_sequences(logits.shape, *transcripts, options, HYPOTHESIS_NAMES))
@@ -88,9 +84,7 @@ class _Frames:
     def __init__(self, logits: Tensor, options: Options) -> None:
         self._logits, self._from_logits = logits.detach(), options.from_logits
         self.dtype = wide_dtype(logits.dtype)
-        size = _CPU_BLOCK_SCORES if logits.is_cpu else _DEVICE_BLOCK_SCORES
-        step = math.ceil(size / logits.shape[1])
-        self.blocks = [slice(first, first + step) for first in range(0, len(logits), step)]
+        self.blocks = _columns.blocks_of_frames(logits[None])
         self.peaks = _columns.peaks_of(self._logits)
 
     def exp(self, block: slice) -> Tensor:

@@ -7,7 +7,6 @@ are, since Apple's GPUs lack it.
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +22,6 @@ from ctc_op.torch import _columns
 from ctc_op.torch._tensors import batch_major, copy_of, new_gradient, view_of, wide_dtype
 
 _MOST_COPIED_CLASSES = 256
-_BLOCK_SCORES = 1 << 24  # that the softmax takes at once, which bounds its memory
 
 
 def copy_to_cpu(scores: Tensor, batch: Batch) -> Whole | Compact:
@@ -74,8 +72,7 @@ class Compact:
         self._whole = whole = batch_major(self._given, batch.options.batch_first)
         self._dtype = wide_dtype(whole.dtype)
         self._classes = columns.classes.to(whole.device)[:, None].expand(-1, whole.shape[1], -1)
-        step = math.ceil(_BLOCK_SCORES / (whole.shape[0] * whole.shape[2]))
-        self._blocks = [slice(first, first + step) for first in range(0, whole.shape[1], step)]
+        self._blocks = _columns.blocks_of_frames(whole)
 
         own, self._peaks = whole.gather(2, self._classes).cpu(), _columns.peaks_of(whole)
         peaks = self._peaks.cpu()

@@ -7,18 +7,11 @@ import functools
 from numpy.typing import ArrayLike
 
 from ctc_op._core.arrays import Array
-from ctc_op._core.inputs import Batch, as_scores, unlabelled_batch
+from ctc_op._core.inputs import Batch, unlabelled_batch
 from ctc_op._core.options import Options, make_options
 from ctc_op._core.probabilities import live_frames, read_probabilities
 from ctc_op._core.views import view_of
 from ctc_op.vocabulary.resolver import Evidence, Resolver, Roles
-
-
-def one_utterance(logits: ArrayLike) -> Array:
-    scores = as_scores(logits)
-    if scores.ndim != 2:
-        raise ValueError(f"logits must be one utterance, [T, A], but its shape is {scores.shape}")
-    return scores
 
 
 @functools.lru_cache  # Making them takes a few per cent of the time of decoding a short chunk.

@@ -15,7 +15,8 @@ struct Alpha {
   Vec<Real> log_bound() const { return max(blank.log_bound(), label.log_bound()); }
 };
 
-// The part of each state's forward variable that has just moved up from the state below.
+// For each state, the fraction of its new forward variable that came from earlier states. The rest
+// came from paths that were already in it.
 template <class Real>
 struct Shares {
   Vec<Real> blank, label;

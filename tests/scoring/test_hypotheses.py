@@ -78,7 +78,7 @@ def test_bad_input_is_refused(score):
         (ValueError, "1 has 0 at position 1, which is the blank", (logits, [[1], [2, 0]]), {}),
         (ValueError, "outside the 5 classes", (logits, [[5]]), {}),
         (ValueError, r"pass \[labels\]", (logits, [1, 2]), {}),
-        (ValueError, r"must be \[T, A\]", (logits[None], [[1]]), {}),
+        (ValueError, r"must be one utterance, \[T, A\]", (logits[None], [[1]]), {}),
         (ValueError, "blank is 5", (logits, [[1]]), {"blank": 5}),
         (ValueError, "pass from_logits=True", (logits, [[1]]), {"from_logits": False}),
         (TypeError, "must be float32", (logits.astype(int), [[1]]), {}),

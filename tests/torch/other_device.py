@@ -9,7 +9,7 @@ from torch._lazy import ts_backend
 from torch.overrides import TorchFunctionMode
 
 from ctc_op._core.views import ELSEWHERE
-from ctc_op.torch import _compute, _offload
+from ctc_op.torch import _columns, _compute, _offload
 
 
 @functools.cache
@@ -25,7 +25,7 @@ def compact_route():
     with (
         mock.patch.object(_compute, "place_of", return_value=ELSEWHERE),
         mock.patch.object(_offload, "_MOST_COPIED_CLASSES", 0),
-        mock.patch.object(_offload, "_BLOCK_SCORES", 1000),
+        mock.patch.multiple(_columns, _CPU_BLOCK_SCORES=1000, _DEVICE_BLOCK_SCORES=1000),
     ):
         yield
 

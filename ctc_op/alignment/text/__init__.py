@@ -23,6 +23,7 @@ import itertools
 from numpy.typing import ArrayLike
 
 from ctc_op._core.call import check
+from ctc_op._core.inputs import one_utterance
 from ctc_op._core.library import lib
 from ctc_op.alignment.text.anchors import may_be_spoken
 from ctc_op.alignment.text.greedy import greedy_transcript
@@ -35,7 +36,7 @@ from ctc_op.alignment.text.units import check_script, spell
 from ctc_op.alignment.text.wildcards import place_wildcards
 from ctc_op.transcript.text_alignment import TextAlignment
 from ctc_op.transcript.words import seconds_per_frame
-from ctc_op.vocabulary.scores import batch_for, one_utterance
+from ctc_op.vocabulary.scores import batch_for
 from ctc_op.vocabulary.separator import subword_affix
 from ctc_op.vocabulary.spelling import Encode
 from ctc_op.vocabulary.vocabulary import VocabularyLike, resolver_of
