@@ -249,6 +249,13 @@ def test_a_damaged_folder_is_refused_by_cause(name, content, message, folder):
         BeamSearchDecoderCTC.load_from_dir(folder)
 
 
+def test_the_padding_that_transformers_adds_is_not_decoded(unsure):
+    decoder, padding = build_ctcdecoder(LABELS), np.full((9, 4), -100, np.float32)
+    padded = np.concatenate([unsure, padding])
+    assert decoder.decode_beams(padded) == decoder.decode_beams(unsure)
+    assert decoder.decode_batch(None, [padded, padding]) == ["ab aa", ""]
+
+
 def test_bad_arguments_are_named_as_the_caller_knows_them(arpa, unsure):
     decoder = build_ctcdecoder(LABELS, arpa)
     for call, message in [

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/gpu.md. None needs a real GPU."""
+"""Prints the tables of docs/maintainers/gpu.md. None needs a real GPU."""
 
 import re
 
