@@ -125,7 +125,7 @@ def time_calls(
     """Time each call alike. They take turns, so that a change in the machine reaches them all.
 
     A turn is a pause, in which the last one's threads go to sleep; a call to warm up; and then
-    40 ms of timed calls, at least one. A call of over 0.2 s needs no warming up, and is a turn by
+    40 ms of timed calls, at least one. A call of over 2 s needs no warming up, and is a turn by
     itself. A call's turns run inside its entry of `settings`, if any.
     """
     samples: dict[str, list[float]] = {name: [] for name in calls}
@@ -145,7 +145,7 @@ def _turn(call: Callable[[], object]) -> list[float]:
     started = time.perf_counter()
     call()
     samples, now = [], time.perf_counter()
-    if now - started > 0.2:
+    if now - started > 2:
         return [now - started]
     deadline = now + 0.04
     while now < deadline:
