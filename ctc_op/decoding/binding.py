@@ -11,7 +11,10 @@ _ERROR = ffi.typeof("ctc_op_error*")
 
 
 def call(function: Any, *arguments: Any, model_path: str | None = None) -> Any:
-    """`function(*arguments, error)`. `model_path` is the file to blame for a bad model."""
+    """Call `function(*arguments, error)`, and raise an exception if it reports an error.
+
+    `model_path` is the file that the message names if the model is bad.
+    """
     error = ffi.new(_ERROR)
     result = function(*arguments, error)
     if error.kind == lib.CTC_OP_BAD_MODEL:
@@ -22,12 +25,12 @@ def call(function: Any, *arguments: Any, model_path: str | None = None) -> Any:
 
 
 def call_interruptibly(function: Any, *arguments: Any, model_path: str | None = None) -> Any:
-    """The same for a function that takes a `ctc_op_interrupted`, and returns zero if stopped."""
+    """Like `call`, for a function that takes a `ctc_op_interrupted` and returns 0 if stopped."""
     if result := call(function, *arguments, signals.poll(), model_path=model_path):
         return result
     raise signals.raised()
 
 
 def string_of(string: Any) -> str:
-    """A `ctc_op_string`. A model's words may be in another encoding."""
+    """Decode a `ctc_op_string`. Invalid bytes are replaced, as a model may not be in UTF-8."""
     return str(ffi.buffer(string.bytes, string.size), "utf-8", "replace") if string.size else ""

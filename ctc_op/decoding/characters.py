@@ -1,4 +1,4 @@
-"""The table of characters that the native decoder has in place of Unicode's data."""
+"""The table of character properties that the native decoder uses instead of Unicode data."""
 
 from __future__ import annotations
 
@@ -14,13 +14,17 @@ from ctc_op.decoding.matching import Unscored
 from ctc_op.vocabulary import letters, scripts
 from ctc_op.vocabulary.spelling import Speller
 
-# Byte tokens can write any character. Outside these ranges the basic plane has only ideographs,
-# Hangul and private characters, none of which is punctuation or has a case.
+# Byte tokens can write any character, so for them the properties of all these ranges are looked up.
+# The rest of the Basic Multilingual Plane has only ideographs, Hangul and private-use characters,
+# none of which is punctuation or has a case.
 _NOTABLE_RANGES = (range(0x3400), range(0xA000, 0xAC00), range(0xFB00, 0x10000))
 
 
 def flag_runs(speller: Speller, unscored: Unscored) -> tuple[Array, Array]:
-    """The code points at which the `ctc_op_character_flag`s change, and the flags from each on."""
+    """The `ctc_op_character_flag`s of all code points, run-length encoded.
+
+    Returns the first code point of each run, and each run's flags.
+    """
     flags = np.zeros(scripts.UNSPACED_BLOCKS[-1][1] + 2, np.uint8)
     for first, last in scripts.UNSPACED_BLOCKS:
         flags[first : last + 1] = lib.CTC_OP_UNSPACED
@@ -30,7 +34,8 @@ def flag_runs(speller: Speller, unscored: Unscored) -> tuple[Array, Array]:
         flags[flags & lib.CTC_OP_UNSPACED != 0] |= lib.CTC_OP_UNSCORED
     if unscored.digits:
         flags[[ord(c) for c in notable if c.isdigit()]] |= lib.CTC_OP_UNSCORED
-    # A model that has no other punctuation writes a hyphen only within a word.
+    # If the hyphen is the vocabulary's only punctuation, it occurs only inside words, so it is not
+    # flagged as punctuation.
     if set(filter(letters.is_punctuation, speller.alphabet.characters)) == {"-"}:
         flags[ord("-")] = lib.CTC_OP_HYPHEN
     if not speller.pieces.separator:  # Each token is one whole word.
@@ -40,7 +45,10 @@ def flag_runs(speller: Speller, unscored: Unscored) -> tuple[Array, Array]:
 
 
 def in_upper_case(speller: Speller, capitals: dict[int, str]) -> dict[int, str]:
-    """The form of each character that `shared_capitals` changes, by its code point."""
+    """Maps code points to their upper-case forms, for the writable characters that change.
+
+    `capitals` is the table from `shared_capitals`, which is applied before `str.upper`.
+    """
     forms = ((c, c.translate(capitals).upper()) for c in _writable(speller))
     return {ord(character): form for character, form in forms if form != character}
 

@@ -53,15 +53,16 @@ class BeamDecoder:
         vocabulary: a `Vocabulary`, or the tokens to make one of.
         language_model: a `LanguageModel`, the path of one, or None.
         blank: as for `Vocabulary`.
-        separator: as for `Vocabulary`. Where the tokens leave them in doubt, the scores
-            decide.
+        separator: as for `Vocabulary`. If the tokens leave the blank or the separator in doubt, the
+            scores decide.
         lm_unit: "word", or "token" for a model of tokens or letters. By default it is worked out.
         lm_weight: pyctcdecode's `alpha`. `tuned` finds the best for your data.
-        word_bonus: pyctcdecode's `beta`. By default it makes up for half of what the model
-            charges for an average word, and is 0 without a model.
+        word_bonus: pyctcdecode's `beta`. By default it offsets half of the weighted language model
+            cost of an average word, and is 0 without a model.
         unknown_word_penalty: what a word that the model lacks costs, beyond its score as `<unk>`.
             With inf, only the model's words and the hotwords are written.
-        unknown_letter_penalty: what each of its letters costs, so that gluing words does not pay.
+        unknown_letter_penalty: a further cost for each letter of an unknown word, so that the
+            search does not gain by joining several words into one unknown word.
         sentence_boundaries: whether the model scores an utterance from `<s>` to `</s>`.
         hotwords: words and phrases to favour, which the model need not know; or a mapping from
             each to its bonus.
@@ -174,10 +175,10 @@ class BeamDecoder:
     ) -> list[Any]:
         """The best hypotheses, best first: a list for [T, A] logits, and N such lists for a batch.
 
-        A list has up to `n_best` of them, and no more than the beam is wide. It is empty if nothing
-        that the constraints allow fits the frames. With `batch_first`, `logits` may be a list of
-        utterances of different lengths. It may also hold probabilities. The other arguments are
-        those of `ctc_loss`.
+        Each list has up to `n_best` hypotheses, and no more than `beam_width`. It is empty if
+        nothing that the constraints allow fits the frames. With `batch_first`, `logits` may be a
+        list of utterances of different lengths. `logits` may also hold probabilities. The other
+        arguments are those of `ctc_loss`.
         """
         if isinstance(logits, (list, tuple)):
             if not logits and batch_first:
@@ -229,7 +230,10 @@ class BeamDecoder:
 
     @classmethod
     def _as_stored(cls, **arguments: Any) -> BeamDecoder:
-        """One that only warns of the arguments which earlier releases did not refuse."""
+        """Build a decoder from the arguments that an earlier release stored.
+
+        Arguments that were accepted then but are refused today cause only a warning.
+        """
         decoder = cls.__new__(cls)
         decoder._strict = False
         BeamDecoder.__init__(decoder, **arguments)
@@ -242,7 +246,7 @@ class BeamDecoder:
         return decoder
 
     def __getstate__(self) -> dict[str, Any]:
-        """The constructor's arguments, and whether today's checks apply to them."""
+        """The constructor's arguments, and `strict`: whether today's checks apply to them."""
         handles = self._handles
         said = handles.resolver.arguments()
         arguments = {
@@ -260,7 +264,7 @@ class BeamDecoder:
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "format" in state:
             arguments = opened(state, "BeamDecoder")
-        else:  # Release 9d810ec stored the arguments alone, and 892438c an object that has them.
+        else:  # Release 9d810ec pickled the bare arguments, and 892438c a `NativeDecoder`.
             arguments = state["_native"].arguments if "_native" in state else dict(state)
         self._strict = arguments.pop("strict", False)
         if "pattern_flags" in arguments:
@@ -275,7 +279,10 @@ class BeamDecoder:
 
 
 def _stacked(rows: Sequence[Any], input_lengths: Any, batch_first: bool) -> tuple[Any, Any]:
-    """A list of [T, A] scores as one array with its lengths, if they differ in length."""
+    """Pad a list of [T, A] scores into one [N, T, A] array, and return it with their lengths.
+
+    If all have the same shape, `rows` and `input_lengths` are returned unchanged.
+    """
     shapes = [np.shape(row) for row in rows]
     if len(set(shapes)) == 1:
         return rows, input_lengths

@@ -56,7 +56,10 @@ def _read_arpa(chunks: Iterable[bytes], most_bytes: int, path: str) -> Any:
 
 
 def _join_binary(chunks: Iterable[bytes], most_bytes: int, path: str) -> bytearray:
-    """A binary that is not mapped. A bad one is refused as it comes, before it fills memory."""
+    """Read a KenLM binary into memory, for when it is not mapped.
+
+    It is checked while it is read, so that a corrupt file is refused before it fills the memory.
+    """
     content, next_check = bytearray(), 0
     for chunk in chunks:
         content += chunk
@@ -70,7 +73,11 @@ def _join_binary(chunks: Iterable[bytes], most_bytes: int, path: str) -> bytearr
 def _chunks(
     chunk: bytes, file: BufferedIOBase, raw: BufferedReader, size: int
 ) -> Generator[bytes, None, None]:
-    """`chunk` and the rest of `file`. With the `size` of `raw`, it shows how far that has got."""
+    """Yield `chunk`, and then the rest of `file` in chunks.
+
+    `raw` is the file on disk, which `file` may be decompressing. If `size` is not 0, it is the size
+    of `raw`, and the percentage read is shown on stderr.
+    """
     name, shown = os.path.basename(raw.name), None
     step = 1 if size and sys.stderr.isatty() else 10  # a log gets only ten updates
     try:

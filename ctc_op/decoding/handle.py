@@ -29,8 +29,8 @@ from ctc_op.vocabulary.spelling import Speller
 _SIZE, _BYTES, _DECODED = map(ffi.typeof, ["size_t*", "char*", "ctc_op_decoded**"])
 _SPANS = ffi.typeof("ctc_op_span[]")
 
-# The default word bonus makes up for this share of what a model charges for an average word. With
-# none of it the search drops unclear words, and with all of it the search splits and inserts words.
+# The default word bonus offsets this share of the weighted language model cost of an average word.
+# With a share of 0 the search drops unclear words, and with 1 it splits and inserts words.
 _REFUNDED_SHARE = 0.5
 
 
@@ -74,7 +74,9 @@ class Handle:
             matched = match(self.model, speller, terms.lm_unit, strict)
             self._describe_model(self.model, matched)
             self.word_cost = matched.word_cost
-            if not is_closed:  # A closed model must forbid all that it lacks.
+            # With unknown_word_penalty=inf, every word that the model lacks must be forbidden, so
+            # no kind of character is exempt from scoring.
+            if not is_closed:
                 unscored = matched.unscored
         self._describe_characters(unscored)
         bonuses = word_lists.hotword_bonuses(terms.hotwords, terms.hotword_bonus, speller)
@@ -95,7 +97,7 @@ class Handle:
         self.pointer = self._new_decoder()
 
     def with_numbers(self, changes: Mapping[str, float]) -> Handle:
-        """Another decoder with other weights, for which nothing need be spelled again."""
+        """A copy with some numeric settings changed, without spelling the word lists again."""
         other = copy.copy(self)
         other.numbers = {**self.numbers, **changes}
         other.pointer = other._new_decoder()
@@ -107,7 +109,10 @@ class Handle:
         return self.hypotheses(decoded[0], batch.scores.shape[1])
 
     def hypotheses(self, decoded: Any, utterances: int) -> list[list[Hypothesis]]:
-        """Those of each utterance, from a `ctc_op_decoded`, which they take over."""
+        """The hypotheses of each utterance in a `ctc_op_decoded`.
+
+        They take ownership of `decoded`, which is freed once none of them needs it for its words.
+        """
         decoded, count = ffi.gc(decoded, lib.ctc_op_decoded_free), ffi.new(_SIZE)
         listed = lib.ctc_op_hypotheses(decoded, count)
         hypotheses: list[list[Hypothesis]] = [[] for _ in range(utterances)]
@@ -130,7 +135,11 @@ class Handle:
         return timed_words(self.pieces.words(labels), spans, count)
 
     def _describe_vocabulary(self, is_constrained: bool) -> None:
-        """A constraint lets special tokens pass, so they must not appear in its texts."""
+        """Give the native decoder each class's text and word-boundary flags.
+
+        Constraints do not check special tokens. So under a constraint their text is made empty, or
+        the output could violate it.
+        """
         options = self._options
         options.pieces = self._strings(
             b"" if piece.is_special and is_constrained else piece.text for piece in self.pieces
@@ -181,9 +190,10 @@ def _flags_of(piece: Piece) -> int:
 
 
 class Handles:
-    """A decoder's `Handle` for each choice of the blank and the separator that scores have led to.
+    """A decoder's `Handle`s, one for each choice of the blank and the separator (`Roles`).
 
-    Nearly always there is only the first, which is made at once so that bad arguments are refused.
+    If the tokens leave that choice in doubt, it depends on the scores being decoded. Nearly always
+    only the first handle is needed. It is made at once, so that bad arguments are refused early.
     """
 
     def __init__(

@@ -21,9 +21,9 @@ class Hypothesis:
             special token such as `<unk>` appears as it is written, but is in none of the `words`.
         labels: its classes, without blanks.
         score: the objective that the decoder maximises, in nats.
-        ctc_score: the first term of that: ln P(labels), summed over the paths that the beam kept.
+        ctc_score: the CTC term of `score`: ln P(labels), summed over the paths that the beam kept.
             It is at most minus `ctc_loss`.
-        frames: how many were decoded.
+        frames: the number of frames that were decoded.
     """
 
     __module__ = "ctc_op"
@@ -65,7 +65,7 @@ class Hypothesis:
         """
         seconds, text = seconds_per_frame(frame_seconds), ""
         words: list[TextWord] = []
-        done = 0  # characters of `self.text`, which also has the special tokens
+        done = 0  # the position in `self.text`, which unlike `text` includes special tokens
         for word, start, end, confidence in self.words:
             if not self.text.startswith(word, done):
                 done = self.text.find(f" {word}", done) + 1
@@ -73,7 +73,7 @@ class Hypothesis:
             words.append(TextWord(word, len(text), start * seconds, end * seconds, confidence))
             text += word
             done += len(word)
-        # A pickle from before `frames` knows only where its last word ends.
+        # Pickles from releases without the `frames` attribute give 0. Use the last word's end then.
         frames = self.frames or max((word.end for word in self.words), default=0)
         return TextAlignment(text, words, [], [], frames * seconds, frame_seconds)
 
@@ -95,7 +95,7 @@ class Hypothesis:
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Earlier releases' pickles call the constructor instead."""
+        """Restore a pickle. Those of earlier releases bypass this and call the constructor."""
         data = opened(state, "Hypothesis")
         data["labels"] = np.array(data["labels"], np.int64)
         data["words"] = [Word(*word) for word in data["words"]]

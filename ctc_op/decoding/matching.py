@@ -21,17 +21,18 @@ from ctc_op.vocabulary.tokens import is_special, is_unknown
 Unit: TypeAlias = Literal["word", "token"]
 
 _NEMO_OFFSET = 100  # NeMo's models write token i as chr(100 + i).
-_FEWEST_LETTERS = 20  # of a model that nothing else shows to be one of letters
+# Without other evidence, a model counts as a model of letters only if it has this many entries.
+_FEWEST_LETTERS = 20
 
 
 class Unscored(NamedTuple):
-    """The kinds of character that a model has next to no words of, and so can say nothing about.
+    """The kinds of character that occur in almost none of a model's words, and are not scored.
 
-    If it scored them as unknown words, the search would delete them or glue them together.
+    If such words were scored as unknown, the search would delete them or join them together.
     """
 
-    unspaced: bool = False  # as a model of English has no Chinese
-    digits: bool = False  # as a model of transcribed speech has its numbers in letters
+    unspaced: bool = False  # scripts without spaces, such as Chinese for a model of English
+    digits: bool = False  # for example if the model's training text spells numbers out
 
     @classmethod
     def of(cls, words: Sequence[str]) -> Unscored:
@@ -46,17 +47,17 @@ class Unscored(NamedTuple):
 class Match(NamedTuple):
     """What the native decoder needs to score a vocabulary's texts with a model."""
 
-    # For a model of tokens: what each class is in the model, with spaces between. Otherwise empty.
+    # For a model of tokens: each class's tokens in the model, joined by spaces. Otherwise empty.
     tokens: Sequence[str]
     # For a model of words that must be compared in upper case: the table of `shared_capitals`.
     capitals: dict[int, str] | None
     unscored: Unscored
-    # The mean of -ln P over the words of a text, as far as its unigrams show.
+    # The mean cost (-ln P) of a word of running text, estimated from the model's unigrams.
     word_cost: float
 
 
 def match(model: LanguageModel, speller: Speller, unit: Unit | None, strict: bool) -> Match:
-    """Refuses a model that cannot help with this vocabulary."""
+    """Work out the model's unit and letter case. Refuse a model that does not fit the tokens."""
     pieces, sample = speller.pieces, model._sample
     if unit != "word" and _is_in_nemos_coding(sample, pieces):
         coded = [chr(_NEMO_OFFSET + c) for c in range(len(pieces))]
@@ -81,7 +82,11 @@ def match(model: LanguageModel, speller: Speller, unit: Unit | None, strict: boo
 
 
 def _is_in_nemos_coding(words: Sequence[str], pieces: Pieces) -> bool:
-    """A model of letters can be in the same range, but then nearly all of its words are tokens."""
+    """Whether the model's words are token ids in NeMo's encoding, one character for each.
+
+    The words of a model of letters can lie in the same range of code points. It is told apart by
+    nearly all of its words being tokens of the vocabulary.
+    """
     if not all(len(word) == 1 and 0 <= ord(word) - _NEMO_OFFSET < len(pieces) for word in words):
         return False
     tokens = {text.lower() for text in (*pieces.tokens.ordinary, *SPACES_IN_MODELS)}
@@ -89,7 +94,11 @@ def _is_in_nemos_coding(words: Sequence[str], pieces: Pieces) -> bool:
 
 
 def _is_of_letters(model: LanguageModel, pieces: Pieces) -> bool:
-    """Many Chinese words are one character, so a single longer one shows a model of words."""
+    """Whether the model's unit is the single character.
+
+    Many Chinese words are one character long. So in a script without spaces, even one longer entry
+    is taken to show a model of words.
+    """
     words = model._sample
     longer = [word for word in words if len(word) > 1 and not is_special(word)]
     if len(longer) >= len(words) / 10 or any(map(has_unspaced, longer)):
@@ -99,16 +108,19 @@ def _is_of_letters(model: LanguageModel, pieces: Pieces) -> bool:
 
 
 def _space_in(model: LanguageModel, pieces: Pieces) -> str:
-    """What a model of letters has between words, if anything."""
+    """The token that a model of letters uses for the space between words, or "" if it has none."""
     names = (model._as_listed(name) for name in (pieces.separator, *SPACES_IN_MODELS) if name)
     return next(filter(model._lists, names), "")
 
 
 def _capitals(model: LanguageModel, speller: Speller) -> dict[int, str] | None:
-    """None if words can be compared as they are written."""
+    """The `shared_capitals` table with which to compare words in upper case.
+
+    It is None if the model's and the vocabulary's words can be compared as they are written.
+    """
     (has_lower, has_upper), characters = model._cases, speller.alphabet.characters
     if has_lower and has_upper:
-        if speller.alphabet.has_both_cases:  # Both tell the cases apart.
+        if speller.alphabet.has_both_cases:  # The model and the vocabulary are case-sensitive.
             return None
     elif not any(map(str.isupper if has_lower else str.islower, characters)):
         return None
@@ -142,9 +154,14 @@ def _tokens_in_model(
     is_of_letters: bool,
     unscored: Unscored,
 ) -> list[list[str]]:
-    """The model's words for each class. One that it lacks is <unk>, or else is not scored."""
+    """For each class, the sequence of the model's tokens that it stands for.
+
+    A class that the model lacks is spelled letter by letter for a model of letters, and otherwise
+    becomes <unk>. Punctuation and `unscored` characters that the model lacks get no token.
+    """
     words, unigrams = model._words(), model._unigrams()
-    # Of words that differ only in case, the likeliest comes last and so counts.
+    # Sort by probability, so that among words that differ only in case the likeliest is inserted
+    # into `listed` last, and wins.
     ids = (i for i in np.argsort(unigrams).tolist() if unigrams[i] > -np.inf)
     listed = {_in_common_case(words[i], capitals): words[i] for i in ids}
     space = [_space_in(model, pieces)] if pieces.separator else []
@@ -185,7 +202,9 @@ def _match_of_tokens(
             "Build it with the same tokenizer, or if it is a model of words, pass lm_unit='word'",
             strict,
         )
-    # A word costs as much as its tokens, of which exactly one is the first or the last of a word.
+    # The mean cost of a word is the mean cost of a token times the number of tokens per word. Each
+    # word has one token that marks its boundary, so the number of tokens per word is the inverse of
+    # those tokens' share of the unigram probability.
     at_boundary = set()
     for piece, own in zip(pieces, tokens, strict=True):
         if own and not piece.is_special:

@@ -19,7 +19,9 @@ from ctc_op.decoding.files import read_model
 from ctc_op.vocabulary.tokens import is_special
 
 _SAMPLED_WORDS = 500
-STRAY_SHARE = 0.01  # of odd words, which any model of text from the web has
+# Any model trained on web text has some stray words, in another script, case or encoding. A kind of
+# word that makes up at most this share of the sample is ignored.
+STRAY_SHARE = 0.01
 
 # The models in memory, by their file's path, size and time. Unpickling looks here first, so that a
 # forked worker uses the model that it inherited.
@@ -67,7 +69,9 @@ class LanguageModel:
                 "Convert the ARPA file to UTF-8, as with iconv",
                 strict,
             )
-        if not mmap:  # A mapped model changes with its file, so it is no witness of what that held.
+        # A mapped model changes if its file is overwritten, so it cannot stand in for what the file
+        # held at this size and time.
+        if not mmap:
             _loaded[self.path, self._size, self._modified] = self
 
     @property
@@ -120,7 +124,7 @@ class LanguageModel:
 
     @cached_property
     def _entropy(self) -> float:
-        """The mean of -ln P over the words of a text, as far as its unigrams show."""
+        """The entropy of the unigrams in nats, which estimates the mean cost (-ln P) of a word."""
         log_probabilities = self._unigrams()
         log_probabilities = log_probabilities[log_probabilities > -np.inf]
         probabilities = np.exp(log_probabilities)
@@ -140,7 +144,7 @@ class LanguageModel:
         return word.lower() if has_lower else word.upper()
 
     def _sample_of_words(self) -> list[str]:
-        """Some from all over its list, without <unk>, <s> and </s>."""
+        """Up to about 500 evenly spaced words of the model's list, without <unk>, <s> and </s>."""
         found, words = ffi.new("ctc_op_string*"), []
         for index in range(1, self.counts[0] + 1, self.counts[0] // _SAMPLED_WORDS + 1):
             lib.ctc_op_model_word(self._handle, index, found)
@@ -148,13 +152,13 @@ class LanguageModel:
         return [word for word in words if word.lower() not in ("", "<s>", "</s>")]
 
     def _lines(self) -> str:
-        """A line for each of its words, by id."""
+        """All of the model's words in the order of their ids, one on each line."""
         lines = bytearray(lib.ctc_op_model_words(self._handle, ffi.NULL))
         lib.ctc_op_model_words(self._handle, ffi.from_buffer(lines))
         return lines.decode(errors="surrogateescape")
 
     def _words(self) -> list[str]:
-        """All of them by id, from <unk> on."""
+        """All of the model's words, indexed by id. The first is <unk>."""
         return self._lines().split("\n")[:-1]
 
     def _unigrams(self) -> Array:
@@ -167,7 +171,8 @@ class LanguageModel:
     def _index(self, capitals: dict[int, str] | None) -> Any:
         """A `ctc_op_word_index` of its words: as they are, or in upper case by `shared_capitals`.
 
-        Threads that race each make one, since a lock would stay held in a child forked meanwhile.
+        The index is cached without a lock, so racing threads may each build one. A lock could be
+        inherited, still held, by a child that was forked during the build.
         """
         key = None if capitals is None else frozenset(capitals.items())
         if key not in self._indexes:
@@ -178,7 +183,7 @@ class LanguageModel:
         return self._indexes[key]
 
     def _check_file(self) -> None:
-        """Raise a ValueError if its file no longer holds it."""
+        """Raise a ValueError if the file's content has changed since the model was loaded."""
         status = os.stat(self.path)
         if (status.st_size, status.st_mtime_ns) != (self._size, self._modified):
             _read_again(self.path, self._size, self._fingerprint, mmap=True)
@@ -187,9 +192,10 @@ class LanguageModel:
 def _unpickle(
     path: str, size: int, modified: int, fingerprint: int | None = None, mmap: bool = False
 ) -> LanguageModel:
-    """The model of this file, which is read only if need be.
+    """The model for a pickled path. The file is read only if that model is not already in memory.
 
-    Release 892438c's pickles name this function. Those and 9d810ec's hold no fingerprint.
+    Release 892438c's pickles name this function. Pickles of that release and of 9d810ec hold no
+    fingerprint.
     """
     model = _loaded.get((path, size, modified))
     if model is not None and (fingerprint is None or fingerprint == model._fingerprint):

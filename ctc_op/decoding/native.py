@@ -1,4 +1,4 @@
-"""Opens the decoders that release 892438c stored, which name this module."""
+"""Exists only to unpickle decoders from release 892438c, whose pickles name this module."""
 
 from __future__ import annotations
 

@@ -36,7 +36,10 @@ _TOO_DEEP = "pattern: its groups are nested too deeply"
 
 
 def automaton_of(pattern: str | re.Pattern[str], pieces: Pieces) -> tuple[Any, Any]:
-    """The sizes and arrays of a `ctc_op_pattern`, for the matching texts that can be written."""
+    """Compile a pattern into the sizes and arrays of a `ctc_op_pattern`.
+
+    The automaton accepts the texts that match the pattern and that the vocabulary can write.
+    """
     parts, flags = _parse(pattern)
     atoms = {part["atom"]: re.compile(part["atom"], flags) for part in parts if part["atom"]}
     starts, runs = _runs(pieces, list(atoms.values()))
@@ -46,7 +49,10 @@ def automaton_of(pattern: str | re.Pattern[str], pieces: Pieces) -> tuple[Any, A
     letters = {key: chr(_FIRST_SYMBOL + i) for key, i in symbols.items()}
 
     def either(matching: Any) -> str:
-        """A class of these symbols. It may not be empty, so a letter that is no symbol fills it."""
+        """A character class that matches these symbols.
+
+        An empty class is not valid, so with no symbols it holds a letter that stands for none.
+        """
         return f"[{''.join(letters[key] for key in matching) or chr(_FIRST_SYMBOL - 1)}]"
 
     def rewritten(part: re.Match[str]) -> str:
@@ -59,7 +65,7 @@ def automaton_of(pattern: str | re.Pattern[str], pieces: Pieces) -> tuple[Any, A
     space, letter = (either(key for key in symbols if key[0] == wanted) for wanted in (True, False))
     has_one_letter_words = not pieces.separator and all(len(text) < 2 for text in _texts(pieces))
     word = letter if has_one_letter_words else f"{letter}+"
-    # The second pattern is that of every text: words with single spaces between them.
+    # Intersect the pattern with the form of every decoded text: words separated by single spaces.
     texts = "".join(map(rewritten, parts)), f"({word}({space}{word})*)?"
     [fsm] = map_on_threads(_intersect, [texts], threads=1, caller_works=False)
     if isinstance(fsm, RecursionError):
@@ -126,7 +132,11 @@ def _runs(pieces: Pieces, atoms: list[re.Pattern[str]]) -> tuple[list[int], list
 
 
 def _intersect(patterns: tuple[str, str]) -> Any:
-    """The automaton of what both match. It takes over its thread's profile function."""
+    """The automaton of the texts that match both patterns.
+
+    It enforces its time limit through `sys.setprofile`, so it must run on a thread of its own,
+    where it cannot replace the caller's profiler.
+    """
     try:
         import interegular
     except ImportError as error:

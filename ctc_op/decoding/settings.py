@@ -1,4 +1,4 @@
-"""Opens the decoders that release 892438c stored, which name this module. See native.py."""
+"""Exists only to unpickle decoders from release 892438c, as does native.py."""
 
 from typing import NamedTuple
 

@@ -32,13 +32,14 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 def _alone(method: _Method) -> _Method:
     """Makes calls from several threads take turns.
 
-    A call from a signal handler, or in a forked child, would wait for ever for the call that it
-    broke into. So it is refused instead.
+    If a signal handler or a forked child calls the stream while another call is in progress,
+    waiting for that call would deadlock. So the new call raises a RuntimeError instead.
     """
 
     @functools.wraps(method)
     def guarded(stream: Stream, /, *arguments: Any, **options: Any) -> Any:
-        # Each process has its own lock, since a fork copies a held one but not its holder.
+        # Each process has its own lock, since a fork copies a held lock but not the thread that
+        # would release it.
         locks, process = stream._locks, os.getpid()
         with locks.get(process) or locks.setdefault(process, threading.RLock()):
             if stream._is_busy:
@@ -65,12 +66,12 @@ class Stream:
         self._handles, self._from_logits, self._path = handles, from_logits, handles.model_path
         self._start(handles.first_roles)
         self._holds_probabilities = False
-        # While the blank or the separator is in doubt, the frames so far may yet change the choice.
-        # So they are kept, each chunk with its `from_logits`, in case the search must start again.
+        # While the blank or the separator is in doubt, later frames may change the choice. So the
+        # chunks are kept, each with its `from_logits`, in case the search must start again.
         self._evidence: Evidence | None = None
         self._kept: list[tuple[Array, bool]] = []
         self._partial = ffi.new("ctc_op_partial*")
-        self._final: list[Hypothesis] | None = None  # the best, once it is finished
+        self._final: list[Hypothesis] | None = None  # after `finish`, the best hypothesis if any
         self._locks: dict[int, threading.RLock] = {}
         self._is_busy = False
 
@@ -112,7 +113,10 @@ class Stream:
     @property
     @_alone
     def frames(self) -> int:
-        """How many frames it has taken. After Ctrl-C, this tells whether it took the chunk."""
+        """How many frames the stream has accepted.
+
+        After Ctrl-C in `feed`, this shows whether the interrupted chunk was accepted.
+        """
         return self._frames()
 
     @property
@@ -165,7 +169,7 @@ class Stream:
         self._settled = SettledWords(handle.pieces)
 
     def _take_roles(self, roles: Roles) -> None:
-        """If they differ from those so far, search the kept frames again with them."""
+        """If the blank or the separator has changed, search the kept chunks again."""
         if roles == self._roles:
             return
         before = vars(self).copy()

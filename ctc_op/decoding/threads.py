@@ -1,4 +1,8 @@
-"""Python work on threads. ThreadPoolExecutor's global lock would hang a signal handler's call."""
+"""Runs Python functions on threads.
+
+ThreadPoolExecutor is avoided because it takes a global lock. A signal handler that called this
+library while the interrupted code held that lock would deadlock.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,11 @@ from typing import Any
 def map_on_threads(
     function: Callable[[Any], Any], items: Iterable[Any], threads: int, caller_works: bool
 ) -> list[Any]:
-    """`function` of each item. An exception stands for its result, and no later item is begun."""
+    """Apply `function` to each item on up to `threads` threads, and return the results in order.
+
+    If a call raises, the exception takes the place of its result and no further item is started.
+    With `caller_works`, the calling thread is one of the `threads`.
+    """
     tasks = list(enumerate(items))
     pending = iter(tasks)  # shared, so clearing the list stops every thread
     lost = RuntimeError("a signal handler forked during this call, and the child lacks its threads")
@@ -32,7 +40,9 @@ def map_on_threads(
         if caller_works:
             work()
         for thread in others:
-            while thread.is_alive():  # A plain join would never end in a handler's forked child.
+            # Poll, because a signal handler may fork here. The child lacks this thread, so a join
+            # without a timeout would never return there.
+            while thread.is_alive():
                 thread.join(0.05)
     finally:
         tasks.clear()

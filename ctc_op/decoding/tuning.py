@@ -16,14 +16,16 @@ from ctc_op.decoding.word_errors import edit_distance, words_to_compare
 
 MOST_DECODINGS = 150
 
-# The first grid. A word's cost grows with the weight, so the bonus that offsets it does too, and
-# the good settings lie along a ray. So the bonus is tried as a share of an average word's cost.
+# The initial grid search. A word's cost grows with `lm_weight`, and so does the bonus that offsets
+# it, so the good settings lie along a line through the origin. The grid therefore gives the bonus
+# as a share of an average word's weighted cost.
 _WEIGHTS = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0)
 _SHARES = (-0.5, 0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.25)
 _LEAST_WORD_COST = 4.0  # nats; with a cheaper model the shares alone would span too few bonuses
 _BONUSES_ALONE = (-8.0, -4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 4.0, 8.0)  # with no weight on the model
-# Then the best setting so far is moved by these steps, each for as long as that helps.
-_STEPS = ((1.4, 1.0), (1.2, 0.5), (1.1, 0.25))  # a factor of the weight, and nats of the bonus
+# A local search then refines the best setting with each of these step sizes in turn, for as long as
+# the errors fall.
+_STEPS = ((1.4, 1.0), (1.2, 0.5), (1.1, 0.25))  # (factor for the weight, step for the bonus)
 
 
 class Weights(NamedTuple):
@@ -112,7 +114,11 @@ class _Search:
                 return
 
     def best(self) -> Weights:
-        """A small set has many ties. The one in their middle is likeliest to suit other data."""
+        """The setting with the fewest errors, preferring the starting one if it ties.
+
+        A small development set gives many ties. Among those, the most central setting is chosen, as
+        the likeliest to suit other data.
+        """
         fewest = min(self._errors.values())
         if self._errors[self._start] == fewest:
             return self._start
@@ -133,5 +139,5 @@ class _Search:
 
 
 def _distance(a: Weights, b: Weights) -> float:
-    """In nats, by what the two change in the score of a word."""
+    """Roughly how much two settings differ in the score that they give a word, in nats."""
     return _LEAST_WORD_COST * abs(a.lm_weight - b.lm_weight) + abs(a.word_bonus - b.word_bonus)

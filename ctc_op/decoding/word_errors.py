@@ -12,9 +12,9 @@ from ctc_op.vocabulary.tokens import is_special
 
 
 def words_to_compare(text: str, alphabet: Alphabet) -> list[str]:
-    """Its words, without their case, their punctuation, or the accents that the model lacks.
+    """The text's words, without case, punctuation, or the accents that the model lacks.
 
-    In a script without spaces each character is a word. Special tokens such as <|zh|> are none.
+    In a script without spaces each character is a word. Special tokens such as <|zh|> are dropped.
     """
     spoken = " ".join(itertools.filterfalse(is_special, text.split()))
     words = []

@@ -23,7 +23,7 @@ def checked_phrases(given: Any, name: str) -> list[str]:
 
 
 def checked_hotwords(hotwords: Hotwords) -> list[str] | dict[str, float]:
-    """A copy as plain data, without the empty ones."""
+    """Validate the hotwords, and return them as a plain list or dict without the empty phrases."""
     phrases = [] if hotwords is None else checked_phrases(hotwords, "hotwords")
     phrases = [phrase for phrase in phrases if phrase.strip()]
     if not isinstance(hotwords, Mapping):
@@ -52,8 +52,8 @@ def hotword_bonuses(
 def lexicon_words(lexicon: list[str], hotwords: dict[str, float], speller: Speller) -> list[str]:
     """The words that a lexicon allows, as the vocabulary spells them.
 
-    A dictionary often has a few that it cannot spell. The model could never write those, so leaving
-    them out changes no text.
+    A dictionary often has a few entries that the vocabulary cannot spell. The decoder could never
+    write those, so they are left out with a warning.
     """
     words, problems = [], []
     for phrase in lexicon:
@@ -65,7 +65,7 @@ def lexicon_words(lexicon: list[str], hotwords: dict[str, float], speller: Spell
         raise ValueError(f"lexicon: {problems[0] if problems else 'it has no words'}")
     if problems:
         warn(f"lexicon: {problems[0]}. Such entries are left out, {len(problems)} in all")
-    # A negative bonus is there to suppress a word, so it must not allow one.
+    # Hotwords are allowed too, except those with a negative bonus, which is meant to suppress them.
     words += " ".join(phrase for phrase, bonus in hotwords.items() if bonus >= 0).split()
     if speller.pieces.separator and any(map(str.isupper, speller.alphabet.characters)):
         words += [speller.alphabet.capitalised(word) for word in words if not word.isupper()]

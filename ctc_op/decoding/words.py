@@ -15,7 +15,10 @@ _as_word = functools.partial(tuple.__new__, Word)  # twice as fast as calling Wo
 
 
 def timed_words(words: Sequence[tuple[str, list[int]]], spans: Any, count: int) -> list[Word]:
-    """`words` is from `Pieces.words`, and `spans` points to `count` of `ctc_op_span`."""
+    """Give each word its start, end and confidence, from the spans of its labels.
+
+    `words` is from `Pieces.words`, and `spans` points to an array of `count` `ctc_op_span`s.
+    """
     numbers = ffi.unpack(ffi.cast(_DOUBLES, spans), 3 * count)
     starts, ends, probability_sums = numbers[::3], numbers[1::3], numbers[2::3]
     timed = []
@@ -47,14 +50,17 @@ class SettledWords:
         )
         words = self._pieces.words(labels)
         if words and not self._is_ended(labels[words[-1][1][-1] :]):
-            # Half a character may yet become punctuation, which belongs to the word before it.
+            # The last word is unfinished, so hold it back. If it ends in an incomplete character,
+            # hold back the word before it too: that character may turn out to be punctuation, which
+            # would attach to the earlier word.
             del words[-2 if words[-1][0].endswith("\N{REPLACEMENT CHARACTER}") else -1 :]
         while words and done + words[-1][1][-1] >= span_count:
             words.pop()
         if words:
             timed = timed_words(words, partial.settled_spans + done, span_count - done)
             self._words, self._done = self._words + timed, done + words[-1][1][-1] + 1
-        # The longer a word goes on, the more it costs to look at, and the rarer that must be.
+        # Each try costs time in proportion to the labels not yet in a settled word, so tries become
+        # rarer as their number grows.
         self._next_try = span_count + 1 + (span_count - self._done) // 64
         return self._words
 

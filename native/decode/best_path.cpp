@@ -7,8 +7,9 @@ namespace {
 
 constexpr double impossible = -INFINITY;
 
-// A state that the search did not have is dropped if it is this many nats below the best that the
-// search had, or this many states away from those.
+// Limits for the states whose prefix was not in the search's beam at a frame. Such a state is
+// dropped if it scores more than `margin` nats below the best state that was in the beam, or lies
+// more than `reach` states outside their range.
 constexpr double margin = 20;
 constexpr size_t reach = 64;
 
@@ -33,12 +34,13 @@ void BestPath::finish(Poller& poller) {
 }
 
 void BestPath::settle(size_t end, Poller& poller) {
-  // From the route's last label a path could move on to one that is not known yet, so it waits
-  // there.
+  // Stop once a path has reached the route's last label. From there it could move on to a label
+  // that is not known yet.
   while (frames_done() < end && high_ + 1 < 2 * route_.labels.size()) add_column(poller);
   if (columns_.size() < next_try_) return;
 
-  // Best paths do not cross, so where those to the lowest and the highest state meet, all do.
+  // Trace back from the lowest and the highest active state. Best paths do not cross, so at the
+  // frame where these two merge, all paths have merged, and the alignment up to there is final.
   size_t columns = columns_.size(), low = low_, high = high_;
   while (columns > 0 && low != high) {
     --columns;
@@ -49,7 +51,8 @@ void BestPath::settle(size_t end, Poller& poller) {
     trace_back(columns, low);
     finished_spans_ = low / 2;
   }
-  // The longer nothing settles, the more it costs to look back, and the rarer that must be.
+  // Tracing back costs time in proportion to the unsettled frames, so it is tried less often as
+  // their number grows.
   next_try_ = columns_.size() + 1 + columns_.size() / 64;
 }
 

@@ -30,7 +30,7 @@ inline bool is_whole(std::string_view character) {
   return character.size() == size && (size > 1 || static_cast<uint8_t>(character[0]) < 0x80);
 }
 
-// If the character lacks its last bytes, `filler` stands for each of them.
+// Decodes a UTF-8 character. If its last bytes are missing, `filler` is used for each of them.
 inline uint32_t code_point(std::string_view character, char filler = 0) {
   const size_t size = character_size(character[0]);
   uint32_t point = static_cast<uint8_t>(character[0]) & (size == 1 ? 0xffu : 0xffu >> (size + 1));
@@ -40,7 +40,8 @@ inline uint32_t code_point(std::string_view character, char filler = 0) {
   return point;
 }
 
-// Calls visit(bytes) on each character of the text, and on each part of one.
+// Calls visit(bytes) on each character of the text. An incomplete character or a stray byte is
+// visited as if it were a character.
 template <class Visit>
 void for_each_character(std::string_view text, Visit visit) {
   while (!text.empty()) {
@@ -56,13 +57,14 @@ class Characters {
  public:
   explicit Characters(const ctc_op_characters& given);
 
-  // Its ctc_op_character_flags. Bytes that are no character have none, and so count as a letter.
+  // The character's ctc_op_character_flags. Bytes that are not a whole character have no flags, and
+  // so count as a letter.
   uint8_t flags(std::string_view character) const;
 
-  // The flags that any character has which starts with these bytes.
+  // The union of the flags of all characters that start with these bytes.
   uint8_t possible_flags(std::string_view start) const;
 
-  // As the index of the language model's words spells it.
+  // The character in the letter case that the index of the language model's words uses.
   std::string_view in_model_case(std::string_view character) const;
 
  private:
@@ -73,9 +75,10 @@ class Characters {
   std::unordered_map<uint32_t, std::string> in_model_case_;
 };
 
-// Follows a text, and says where a word may end although no space follows. That is before and after
-// each character of a script such as Chinese or Thai, with its diacritics and punctuation. The rule
-// is that of `word_starts` in ctc_op/vocabulary/scripts.py. A new one starts after each space.
+// Reads a text character by character, and reports where a word may end although no space follows:
+// before and after each character of a script such as Chinese or Thai, taken together with its
+// diacritics and punctuation. The rule is that of `word_starts` in ctc_op/vocabulary/scripts.py.
+// The caller must reset this object after each space.
 class WordBoundaries {
  public:
   // Moves past a character with these flags, and returns whether a word may begin with it.

@@ -31,7 +31,7 @@ ClassGroups groups_for_pattern(const Pieces& pieces, const Pattern& pattern) {
       if (is_whole(character)) {
         symbols.push_back(pattern.symbol_of(code_point(character)));
         is_usable &= symbols.back() != Pattern::no_symbol;
-      } else {  // What it becomes depends on its neighbours, so it is like no other.
+      } else {  // A partial character's symbol is not known yet, so its piece gets its own group.
         symbols.push_back(-2 - static_cast<int64_t>(label));
       }
     });

@@ -1,5 +1,5 @@
-// Sorts the classes by what a constraint can do with them, so that the search under a constraint
-// need not look at each of many thousands in every frame.
+// Groups the classes that a constraint treats alike, and leaves out those that it never allows. The
+// search then need not test each of many thousands of classes in every frame.
 #pragma once
 
 #include "frames.h"
@@ -10,8 +10,9 @@ namespace ctc_op::decode {
 // A group for each set of classes that the pattern cannot tell apart, such as the digits in \d+.
 ClassGroups groups_for_pattern(const Pieces& pieces, const Pattern& pattern);
 
-// Under a list of words no two classes are alike. This is one group, which leaves out only the
-// classes with a letter that no word of `lexicon` has. An empty lexicon leaves out none.
+// For a lexicon, or a model that forbids unknown words. No two classes are alike then, so the
+// result is a single group. It leaves out only the classes with a letter that occurs in no word of
+// `lexicon`. If `lexicon` is empty, it has all classes.
 ClassGroups group_for_words(const Pieces& pieces, const std::vector<std::string_view>& lexicon,
                             const Characters& characters, Poller& poller);
 

@@ -3,9 +3,11 @@
 namespace ctc_op::decode {
 namespace {
 
-// In nats. If an unknown word costs more, it pays to change two certain letters to avoid it.
+// In nats. Above this cost an unknown word is treated as forbidden: the search would rather change
+// two letters that the acoustic model is sure of than write such a word.
 constexpr double prohibitive_cost = 30;
-// What an ARPA file gives a word that never occurs. A model without <unk> gives it less.
+// The log10 probability that ARPA files use for a word that never occurs. A model whose file has no
+// <unk> gives <unk> -100, so it is covered too.
 constexpr double log10_of_never = -99;
 
 Trie trie_of_words(const std::vector<std::string_view>& phrases, Poller& poller) {

@@ -1,4 +1,5 @@
-// All that a search needs and never changes. Threads share one.
+// The immutable part of a search: options, vocabulary, model, hotwords and constraints. Threads can
+// share one Decoder.
 #pragma once
 
 #include <optional>
@@ -10,13 +11,14 @@
 
 namespace ctc_op::decode {
 
-// The prefixes that a new search has capacity for. Growing its lists from nothing would take a few
-// per cent of the time of a short utterance.
+// The number of prefixes for which a new search reserves memory. Growing its vectors from empty
+// would take a few per cent of the time of a short utterance.
 inline constexpr size_t initial_capacity = 256;
 
 class Decoder {
  public:
-  // The model may be null. Only a model of words has an index. Both must outlive this.
+  // The model may be null. `given_index` is the trie of its words (see word_index.h), and is null
+  // unless it is a model of words. Both must outlive the decoder.
   Decoder(const ctc_op_decoder_options& given, const Model* given_model, const Trie* given_index,
           Poller& poller);
   Decoder(const Decoder&) = delete;
@@ -36,19 +38,20 @@ class Decoder {
   // Whether some term scores words, and the tokens alone do not show where those begin and end.
   bool needs_segmentation() const { return needs_segmentation_; }
 
-  // The most classes of a frame that are tried, among those that no constraint tells apart. Even a
-  // narrow beam tries enough of them for the language model to choose from.
+  // The most candidates that a frame keeps, or under a constraint the most that it keeps of each
+  // group of alike classes. It is at least 64, so that the language model has a choice even with a
+  // narrow beam.
   size_t most_candidates() const {
     return static_cast<size_t>(std::max(options.beam_width + 1, 64));
   }
 
-  const ctc_op_decoder_options options;  // its pointers do not outlast the constructor
+  const ctc_op_decoder_options options;  // its pointers are valid only during the constructor
   const Characters characters;
   const Model* const model;
   const Trie* const index;
-  std::vector<std::vector<WordId>> model_tokens;  // of each piece, for a model of tokens
+  std::vector<std::vector<WordId>> model_tokens;  // for a model of tokens: each piece's token ids
   std::optional<Hotwords> hotwords;
-  std::optional<Trie> hotword_words;  // each word of each hotword, which a model need not know
+  std::optional<Trie> hotword_words;  // the hotwords' separate words, which the model may lack
   std::optional<Trie> lexicon;
   std::optional<Pattern> pattern;
   ClassGroups class_groups;  // only under a constraint

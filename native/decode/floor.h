@@ -15,10 +15,10 @@ namespace ctc_op::decode {
 
 class Floor {
  public:
-  // `threshold` is the share of the best mass.
+  // A mass below `threshold` times the best mass is pruned.
   Floor(size_t width, double threshold) : width_(width), threshold_(threshold) {}
 
-  // Begins a frame in which some mass will be at least `best`.
+  // Begins a frame. `best` is the largest mass known so far, which add() may raise.
   void reset(double best) {
     best_ = best;
     value_ = std::max(best * threshold_, DBL_MIN);
@@ -35,7 +35,8 @@ class Floor {
     value_ = std::max(value_, best_ * threshold_);
   }
 
-  // Rises to the highest level that still has a beam's worth of masses at or above it.
+  // Raises the floor to the highest level (histogram bin) that still has at least `width_` masses
+  // in it or above it.
   void raise() {
     while (count_ - counts_[level_] >= width_) count_ -= counts_[level_++];
     if (level_ > 0) value_ = std::max(value_, start_of(level_));
@@ -77,7 +78,7 @@ class Floor {
   const double threshold_;
   double best_ = 0, value_ = 0;
   std::array<uint32_t, levels> counts_;
-  size_t level_ = 0, count_ = 0;  // of the masses at that level or above
+  size_t level_ = 0, count_ = 0;  // the lowest level still counted, and the masses in or above it
 };
 
 }  // namespace ctc_op::decode

@@ -1,7 +1,7 @@
 // What the decoder keeps of the scores: the few classes of each frame that are worth trying.
 //
-// The search reads nothing else of the scores. Neither does the best path of a hypothesis, which
-// may be asked for long after the scores are gone.
+// The search reads only these classes. So does BestPath, which finds a hypothesis's word times and
+// may run long after the caller has freed the scores.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,8 @@
 
 namespace ctc_op::decode {
 
-// In nats. The search works with plain probabilities in doubles, which end a little further down.
+// The upper limit of any pruning threshold, in nats. The search holds plain probabilities in
+// doubles, which underflow a little below exp(-700).
 inline constexpr double widest_threshold = 700;
 
 struct Candidate {
@@ -37,7 +38,7 @@ using Frame = Slice<Candidate>;  // the likeliest first
 
 struct Frames {
   struct Summary {
-    size_t end;       // of the frame's candidates
+    size_t end;       // the index in `candidates` just past this frame's last
     double log_best;  // ln P of its likeliest class
   };
 
@@ -66,8 +67,8 @@ struct ClassGroups {
   using Group = std::vector<Run>;
 
   std::vector<Group> groups;
-  // Whether the constraint allows all of a group's classes or none. If so, a frame keeps only the
-  // likeliest of each group.
+  // Whether, after any prefix, the constraint allows either all classes of a group or none of them.
+  // If so, a frame keeps only the `Selection::most` likeliest classes of each group.
   bool are_alike = false;
 };
 
@@ -75,9 +76,12 @@ struct ClassGroups {
 struct Option {
   double gap;  // its ln P, less that of the frame's likeliest class; -inf if it is not to be tried
   int32_t label;
-  uint32_t alike;  // how many options from this one on the constraint cannot tell apart; at least 1
+  // How many consecutive options, starting with this one, the constraint treats alike. At least 1.
+  uint32_t alike;
 
-  Option() {}  // It sets nothing, so that a list can grow without being written twice.
+  // Leaves the members uninitialised, so that resizing a vector does not zero elements that are
+  // about to be overwritten.
+  Option() {}
   Option(double given_gap, int32_t given_label, uint32_t given_alike)
       : gap(given_gap), label(given_label), alike(given_alike) {}
 };
@@ -87,7 +91,7 @@ struct Option {
 class OptionFrames {
  public:
   struct Summary {
-    size_t end;  // of the frame's options
+    size_t end;  // the index in `options` just past this frame's last
     double log_best;
     double blank_gap;  // The blank is always allowed, so it is kept here and not as an option.
   };
@@ -111,8 +115,9 @@ class OptionFrames {
   // Whether it still has all frames, so that a wider search can start again from the first.
   bool has_all() const { return released_ == 0; }
 
-  // Call this once the search has been through all frames. It frees them, unless they have no more
-  // than `most_kept` options.
+  // Call this once the search has consumed all frames so far. While the number of options plus the
+  // number of frames is at most `most_kept`, they are kept for a wider search. Beyond that they are
+  // discarded, in this and every later call.
   void release(size_t most_kept) {
     if (has_all() && options.size() + summaries.size() <= most_kept) return;
     if (has_all() && most_kept > 0) options = std::vector<Option>();
@@ -124,14 +129,14 @@ class OptionFrames {
   size_t released_ = 0;
 };
 
-// Asks for the frames first..end-1 of an utterance to be read.
+// The arguments of select_candidates, which reads the frames first..end-1 of an utterance.
 struct Selection {
   const ctc_op_batch& batch;
   const Utterance utterance;
   const int64_t first, end;
   // Without a constraint, each frame's candidates go to `frames`.
   const double threshold;  // how many nats below the likeliest class a candidate may be
-  const size_t most;       // candidates of a frame, or options of a group
+  const size_t most;       // the most candidates per frame, or options per group of alike classes
   Frames& frames;
   // Under a constraint `groups` is not null, and each frame goes to `options` instead.
   const ClassGroups* const groups;
@@ -141,7 +146,8 @@ struct Selection {
 
 }  // namespace ctc_op::decode
 
-// kernels.cpp is compiled once for each instruction set. These throw the fault of a bad frame.
+// kernels.cpp is compiled once for each instruction set. Each copy throws a ctc_op_fault if it
+// meets an invalid frame, such as one with a NaN.
 namespace ctc_op::cpu {
 namespace baseline {
 void select_candidates(const decode::Selection& selection);

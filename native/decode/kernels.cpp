@@ -38,7 +38,8 @@ CTC_OP_INLINE Candidate* gather(Row<Real, Format> row, Range classes, Real floor
 // A lambda, since the standard algorithms would not inline a pointer to the function.
 constexpr auto by_probability = [](Candidate a, Candidate b) { return decode::is_likelier(a, b); };
 
-// Moves the `most` likeliest to the front, the least likely of them last. Returns their end.
+// If there are more than `most` candidates, moves the `most` likeliest to the front, with the least
+// likely of those in last place. Returns the end of the candidates that are kept.
 Candidate* keep_likeliest(Candidate* first, Candidate* last, size_t most) {
   if (static_cast<size_t>(last - first) <= most) return last;
   std::nth_element(first, first + most - 1, last, by_probability);
@@ -52,7 +53,8 @@ void add_frame(const decode::Selection& selection, Candidate* first, Candidate* 
   decode::Frames& frames = selection.frames;
   frames.candidates.push_back({1, first->label});
   while (++first != last) {
-    // Rounding can take the floor of a very large peak further down than was asked.
+    // If the peak is very large, rounding `peak - threshold` can let in classes that are further
+    // below it than the threshold, so the gap is checked again.
     const double gap = first->probability - peak;
     if (gap >= -widest_threshold) frames.candidates.push_back({std::exp(gap), first->label});
   }
@@ -78,8 +80,8 @@ Candidate* gather_group(Row<Real, Format> row, const decode::ClassGroups::Group&
   return keep_likeliest(found, last, most);
 }
 
-// Adds every class of a group. The blank and those under the floor get a gap of -inf, which is
-// quicker than leaving them out.
+// Adds every class of a group as an option. The blank, and classes more than `widest_threshold`
+// below the peak, get a gap of -inf, which is quicker than leaving them out.
 template <class Real, class Format>
 void add_all(Row<Real, Format> row, const decode::ClassGroups::Group& group, int64_t classes,
              int32_t blank, Real peak, std::vector<Option>& options) {

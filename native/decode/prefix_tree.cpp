@@ -6,8 +6,8 @@
 
 namespace ctc_op::decode {
 
-// For each node, the least deficit of a route through it to the beam. Only routes whose deficit is
-// under `limit` may take detours. It is infinite where there is no route.
+// For each node, the least total deficit of a route from it to a prefix in the beam, or infinity if
+// there is no such route. A route may take a detour only if its total deficit stays under `limit`.
 std::vector<double> PrefixTree::least_deficits(double limit) const {
   std::vector<double> deficits(nodes_.size(), INFINITY);
   for (size_t id = nodes_.size(); id-- > 1;) {
@@ -72,8 +72,8 @@ std::vector<Route> PrefixTree::best_routes(const std::vector<End>& ends, size_t 
                                            Poller& poller) const {
   struct Choice {
     End end;
-    uint32_t base;    // the index of the better route, or `none`
-    NodeId junction;  // of the further detour
+    uint32_t base;    // the index in `chosen` of the route that this one varies, or `none`
+    NodeId junction;  // where it takes one more detour than that route
   };
   const auto is_worse = [](const Choice& a, const Choice& b) {
     if (a.end.score != b.end.score) return a.end.score < b.end.score;
@@ -88,7 +88,9 @@ std::vector<Route> PrefixTree::best_routes(const std::vector<End>& ends, size_t 
   while (routes.size() < count && !waiting.empty()) {
     const Choice choice = chosen.emplace_back(waiting.top());
     waiting.pop();
-    std::vector<NodeId> turns;  // the next to be met is last
+    // The junctions at which this route takes the detour. The walk below goes from the route's end
+    // to the root, and meets the last element first.
+    std::vector<NodeId> turns;
     for (const Choice* c = &choice; c->base != none; c = &chosen[c->base]) {
       turns.push_back(c->junction);
     }

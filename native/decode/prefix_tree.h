@@ -15,7 +15,7 @@
 
 namespace ctc_op::decode {
 
-// A node only ever leads back to lower ids.
+// A node's parent and its detour always have lower ids than the node itself.
 using NodeId = uint32_t;
 inline constexpr uint32_t none = ~uint32_t{0};
 inline constexpr int32_t no_label = -1;
@@ -23,9 +23,9 @@ inline constexpr int32_t no_label = -1;
 struct Node {
   NodeId parent;   // `none` for the root
   int32_t label;   // `no_label` for the root and for a junction
-  uint32_t frame;  // at which it first entered the beam; for a junction, the index of its detour
-  uint32_t slot = none;     // where it is in the beam now
-  uint32_t last_frame = 0;  // at which it was last in the beam, if it is not there now
+  uint32_t frame;  // when the prefix first entered the beam; for a junction, its detour's index
+  uint32_t slot = none;     // the prefix's index in the beam, or `none` if it is not in the beam
+  uint32_t last_frame = 0;  // the frame at which the prefix last left the beam
   NodeId first_child = none, next_sibling = none;
 
   bool is_junction() const { return label == no_label && parent != none; }
@@ -33,16 +33,18 @@ struct Node {
 
 struct Detour {
   NodeId node;
-  double deficit, ctc_deficit;  // of the score, which is not negative, and of its CTC term
+  // How much lower the total score and the CTC score are by way of the detour. `deficit` is never
+  // negative, but `ctc_deficit` can be.
+  double deficit, ctc_deficit;
 };
 
-// When the search came upon a label of a route.
+// The range of frames in which the search could have appended one label of a route.
 struct LabelFrames {
   uint32_t first;  // the first frame at which the prefix that ends with the label was in the beam
   uint32_t last;   // the last frame at which the prefix before the label was in the beam
 };
 
-// One way through the tree.
+// One hypothesis's labels: a path from the root, which may take detours at junctions.
 struct Route {
   std::vector<int64_t> labels;
   std::vector<LabelFrames> frames;  // of each label
@@ -89,8 +91,9 @@ class PrefixTree {
     route.frames.push_back({node.frame, parent.slot == none ? parent.last_frame : UINT32_MAX});
   }
 
-  // Frees all but what leads to the beam, and all but the `most_detours` detours of least deficit.
-  // Returns the new id of each node that is left.
+  // Garbage collection. Keeps the `most_detours` detours whose routes have the least deficit, and
+  // the nodes that lie on a route to a prefix in the beam. Returns the new id for each old id, or
+  // `none` for a node on no such route. A junction that loses its detour is merged into its parent.
   std::vector<NodeId> collect(size_t most_detours);
 
   // The best `count` routes to any of `ends`, best first.

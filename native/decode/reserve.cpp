@@ -1,8 +1,8 @@
-// What keeps the whole beam from running into a dead end.
+// The reserve: extra prefixes and candidates that keep the whole beam from running into a dead end.
 //
 // Under a constraint, the likeliest classes may be forbidden. So a frame's candidates are chosen
-// only when the search comes to it, and the threshold counts from the likeliest class that the best
-// prefix may take.
+// only when the search reaches that frame, and the class threshold is measured from the likeliest
+// class that the best prefix is allowed to take.
 //
 // The prefixes with the most mass may also never become an allowed text, or owe their mass to the
 // partial bonus of a hotword that they will not finish. So some prefixes are reserved, which means
@@ -39,7 +39,9 @@ void Search::choose_candidates(Poller& poller) {
   for (const Option& option : options) {
     if (option.gap >= least) add(option.gap, option.label);
   }
-  // A reserved prefix must be able to wait, and under a pattern to get nearer to its end.
+  // Some classes are candidates even below the threshold. The blank lets a reserved prefix survive
+  // the frame unchanged. Under a pattern, each leader also gets its likeliest class that brings it
+  // nearer to a complete match.
   if (blank_gap >= -widest_threshold) add(blank_gap, frames_.blank);
   for (size_t slot = 0; decoder_.pattern && slot < beam_.size(); ++slot) {
     const Option* step = beam_[slot].is_leader ? best_step_to_end(beam_[slot], options) : nullptr;
@@ -53,8 +55,9 @@ void Search::choose_candidates(Poller& poller) {
   frames_.summaries.push_back({candidates.size(), options_.summary(frame_).log_best});
 }
 
-// The gap of the likeliest class with which the best prefix can go on. If the terms charge more for
-// a class than the beam's threshold, the excess is taken off its gap.
+// The gap (see Option in frames.h) of the likeliest class that the best prefix is allowed to take.
+// If appending a class lowers the prefix's score by more than the beam threshold, the excess is
+// subtracted from that class's gap, so that a heavily penalised class counts as less likely.
 double Search::best_allowed_gap(Slice<Option> options, double blank_gap) {
   if (beam_.empty() || blank_gap == 0) return 0;
   Prefix& prefix = beam_[0];
@@ -91,7 +94,7 @@ const Option* Search::best_step_to_end(Prefix& prefix, Slice<Option> options) {
   const Option* best = nullptr;
   for (const Option* group = options.first; distance > 0 && group != options.last;
        group += group->alike) {
-    // The constraint says the same of all of these, so only the likeliest is put to it.
+    // The constraint treats all options of this group alike, so only the likeliest is tested.
     const Option* likeliest = best;
     for (const Option& option : Slice<Option>{group, group + group->alike}) {
       const bool is_better = option.gap > (likeliest ? likeliest->gap : -INFINITY);
@@ -104,7 +107,7 @@ const Option* Search::best_step_to_end(Prefix& prefix, Slice<Option> options) {
   return best;
 }
 
-// Makes the extensions of the reserved prefixes that the floor has kept out.
+// Creates the extensions of reserved prefixes that extend_prefixes() skipped as under the floor.
 void Search::extend_reserved(Frame frame, size_t old_size) {
   const size_t size = beam_.size();
   for (size_t slot = 0; slot < old_size; ++slot) {
@@ -163,7 +166,8 @@ double Search::without_partial_bonus(const Prefix& prefix) {
   if (best < floor_.best() / large_partial_bonus) reserve_runners_up(best);
 }
 
-// `best` is the largest mass without a partial bonus.
+// Reserves up to half a beam of the prefixes with the largest masses without partial bonuses.
+// `best` is the largest such mass.
 [[gnu::noinline]] void Search::reserve_runners_up(double best) {
   masses_.clear();
   for (const Prefix& prefix : beam_)

@@ -25,7 +25,8 @@ std::string_view Search::text() {
 
 size_t Search::add_shared_labels(Route& route) {
   if (beam_.empty()) return 0;
-  // A parent has a lower id, so replacing the highest node by its parent ends at the common one.
+  // Find the lowest common ancestor of the beam's nodes. A parent has a lower id than its children,
+  // so it is enough to replace the node with the highest id by its parent until one node is left.
   std::priority_queue<NodeId> nodes;
   for (const Prefix& prefix : beam_) nodes.push(prefix.node);
   size_t agreed_frames = frame_;
@@ -55,8 +56,9 @@ std::vector<Hypothesis> Search::finish(size_t count, Poller& poller) {
     const double score = ctc_score + scorer_.finish(prefix.state);
     if (score > forbidden) ends.push_back({prefix.node, score, ctc_score});
   }
-  // The labels are scored again, because a detour's deficit can be inexact. A pruned model may list
-  // "a b c" without "a b", so "a" can matter after "b" although the state hash left it out.
+  // Each route is scored again from its labels, because a detour's deficit can be inexact. A pruned
+  // model may list "a b c" but not "a b". The state hash after "a b" then leaves out "a", although
+  // "a" still changes the probability of "c".
   std::vector<Hypothesis> hypotheses;
   for (Route& route : tree_.best_routes(ends, std::min(count, pruning_.width), poller)) {
     Scorer scorer(decoder_);

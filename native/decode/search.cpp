@@ -10,8 +10,8 @@ constexpr size_t frames_between_recombinations = 8, least_garbage = 4096;
 
 }  // namespace
 
-// This is filled when the library is loaded. A function's static would have a lock, which a fork
-// could copy while it is held.
+// The table is filled when the library is loaded. A static local variable would be initialised
+// under a lock, and a child forked at that moment would inherit the lock held.
 const Search::Factors Search::factors_ = [] {
   Factors factors{};
   for (size_t i = 0; i < factors.size(); ++i) {
@@ -72,10 +72,11 @@ void Search::step(Frame frame) {
   if (tree_.size() + scorer_.stored_size() > garbage_limit_ && !beam_.empty()) collect_garbage();
 }
 
-// A frame whose only candidate is the blank, as its likeliest class, changes no prefix's mass.
+// The fast path for a frame whose likeliest class and only candidate is the blank. All paths then
+// end in a blank, and no prefix's total mass changes.
 void Search::pass_blank() {
-  // Equivalent prefixes that stayed apart through a silence would keep its last words from
-  // settling.
+  // Recombine once in each long silence. Otherwise equivalent prefixes would stay separate until
+  // the speech resumes, and a stream could not settle the words before the silence.
   if (++blank_frames_ == frames_between_recombinations) recombine();
   if (blank_frames_ > 1) return;
   for (Prefix& prefix : beam_) {
@@ -84,7 +85,9 @@ void Search::pass_blank() {
   }
 }
 
-// The paths that end in a prefix of the beam: they stay in it, or they come from its parent.
+// Computes the next masses of the prefixes that are already in the beam. A path either stays in its
+// prefix, by a blank or a repeat of the last label, or arrives from the parent prefix if that is in
+// the beam too.
 void Search::continue_prefixes(Frame frame) {
   double* const probabilities = probabilities_.data();
   for (const Candidate& candidate : frame) probabilities[candidate.label] = candidate.probability;
@@ -107,8 +110,9 @@ void Search::continue_prefixes(Frame frame) {
   }
 }
 
-// The paths that make a new prefix. One that is under the floor before its words are scored is
-// not tried, though a likely word might have lifted it.
+// Creates new prefixes by appending each candidate label to each prefix in the beam. An extension
+// whose mass is under the floor before the Scorer sees its label is skipped, even though a good
+// score for that label might have lifted it above the floor.
 void Search::extend_prefixes(Frame frame) {
   const size_t old_size = beam_.size();
   for (const auto [probability, label] : frame) {
@@ -124,8 +128,9 @@ void Search::extend_prefixes(Frame frame) {
   if (floor_.is_crowded()) narrow(old_size);
 }
 
-// Adds the prefix that is one label longer, if it is new and its mass comes to `least` or more.
-// The search spends most of its time here, so the terms' code is inlined.
+// Appends `label` to the prefix in `slot`, and adds the result to the beam unless it is there
+// already or its mass after scoring is below `least`. The search spends most of its time here, so
+// the terms' code is inlined.
 [[gnu::flatten]] void Search::extend(size_t slot, int32_t label, double mass, double least) {
   Prefix& parent = beam_[slot];
   const NodeId node = tree_.child(parent.node, label);
@@ -146,9 +151,11 @@ void Search::extend_prefixes(Frame frame) {
 }
 
 // Raises the floor from the histogram's estimate to exactly the least mass that fits in the beam.
-// Of equal masses only the earlier stay, so that ties cannot overfill it. The prefixes from `first`
-// on are new in this frame. If they are more than twice the beam's width, those under the floor are
-// erased at once, which bounds the memory.
+// Among prefixes that tie at the floor, only the earlier slots stay, so ties cannot overfill the
+// beam.
+//
+// The prefixes from slot `first` on are new in this frame. If their number exceeds twice the beam
+// width, the ones under the floor are erased at once, which bounds the memory.
 void Search::narrow(size_t first) {
   floor_.raise();
   const double ceiling = floor_.ceiling();
@@ -166,7 +173,8 @@ void Search::narrow(size_t first) {
     auto ties = std::count(masses_.begin(), last + 1, *last);
     for (Prefix& prefix : beam_) {
       if (prefix.next_mass() != *last || ties-- > 0) continue;
-      // It goes just under the floor, and not to 0, because it may yet be reserved.
+      // Push the surplus prefix just under the floor. Its mass is not set to 0, because
+      // choose_reserved() may still keep it.
       prefix.next_on_blank *= 1 - 1e-14;
       prefix.next_on_label *= 1 - 1e-14;
     }
@@ -177,7 +185,8 @@ void Search::narrow(size_t first) {
               beam_.end());
 }
 
-// Makes the next masses the present ones, with the best at 1.
+// Ends the frame: drops the unreserved prefixes under the floor, gives new prefixes their tree
+// nodes, and makes the `next_` masses current, rescaled so that the best is 1.
 void Search::commit() {
   const double floor = floor_.value(), best_mass = floor_.best(), rescaling = 1 / best_mass;
   const auto is_dropped = [&](const Prefix& prefix) {
@@ -275,9 +284,10 @@ std::vector<bool> Search::find_relatives() {
   return has_relative;
 }
 
-// Makes `loser` a detour of `winner`, and returns whether it did. That needs its blank and its
-// label paths to have nearly the same share of the winner's, since further frames scale the two
-// differently. The detour gets the smaller share, so that a CTC score is never too high.
+// Tries to make `loser` a detour of `winner`, and returns whether it did. A detour has a single
+// score difference, but later frames scale the blank mass and the label mass differently. So the
+// ratio of loser to winner must be nearly the same for both masses. The smaller ratio is recorded,
+// so that the detour's CTC score is never overestimated.
 bool Search::absorb(Prefix& winner, const Prefix& loser) {
   const double overall = loser.mass() / winner.mass();
   double share = overall;
@@ -303,8 +313,8 @@ void Search::forget_ended_words() {
 }
 
 void Search::collect_garbage() {
-  // No more hypotheses can be asked for than the beam is wide. More detours than that are kept,
-  // because those that lead only to prefixes which are dropped later will be of no use.
+  // An n-best list is no longer than the beam width. Four times as many detours are kept, because
+  // some of them lead only to prefixes that will be pruned later.
   const std::vector<NodeId> new_ids = tree_.collect(4 * pruning_.width);
   std::vector<Scorer::State*> states;
   for (Prefix& prefix : beam_) {

@@ -2,12 +2,14 @@
 //
 // A prefix is a sequence of labels. Prefixes are compared by their mass: the sum of the
 // probabilities of their paths so far, times exp(applied score). The applied score is the Scorer's
-// score with its look-ahead, rounded to a whole number of steps so that its exponential can be
-// looked up. Masses are plain numbers, rescaled each frame, so the search calls neither exp nor
-// log. At the end the applied score is divided out again, and the exact score takes its place.
+// score plus its look-ahead score, rounded to whole steps of 1/8 nat so that its exponential can be
+// looked up in a table. Masses are plain numbers, not logarithms, and are rescaled each frame, so
+// extending a prefix calls neither exp nor log. At the end the applied score is divided out again,
+// and the exact score takes its place.
 //
-// search.cpp takes the beam through a frame, reserve.cpp keeps a constraint or a hotword from
-// leading all of it into a dead end, and results.cpp reads it.
+// search.cpp advances the beam by one frame. reserve.cpp keeps extra prefixes, so that a constraint
+// or a hotword cannot lead the whole beam into a dead end. results.cpp reads the text and the
+// hypotheses from the beam.
 #pragma once
 
 #include <exception>
@@ -25,7 +27,8 @@ struct Hypothesis {
   double score;
 };
 
-// How much a search keeps. The first three are the decoder's options, unless it is widened.
+// The pruning limits of a search. The width and the two thresholds come from the decoder's options,
+// except in a widened search, which raises them.
 struct Pruning {
   size_t width;
   double beam_threshold, class_threshold;
@@ -39,8 +42,9 @@ struct Pruning {
 
 class Search {
  public:
-  // It searches `frames`, which may grow between calls. Under a constraint it is `options` that
-  // grows, and the search adds each frame to `frames` as it chooses the frame's candidates.
+  // Without a constraint, the caller appends to `frames` between calls of advance(). Under a
+  // constraint the caller appends to `options` instead, and the search fills `frames` itself as it
+  // chooses each frame's candidates.
   Search(const Decoder& decoder, Pruning pruning, Frames& frames, const OptionFrames& options);
 
   // Searches the frames not yet searched. After an interrupt, a later call resumes where it
@@ -54,12 +58,13 @@ class Search {
   // How many frames have passed since the best prefix's last label.
   size_t silent_frames() const { return frame_ - (beam_.empty() ? 0 : beam_[0].label_end); }
 
-  // Adds to `route` the labels that all prefixes have come to share since the last call. Returns
-  // the number of frames before any of them had a further label.
+  // Appends to `route` the labels by which the common prefix of the whole beam has grown since the
+  // last call. Returns the first frame at which any prefix in the beam got a label beyond the
+  // common prefix, or the number of frames searched if none has one.
   size_t add_shared_labels(Route& route);
 
-  // The best hypotheses if the utterance ends here, best first: no more than the beam is wide, and
-  // none if the constraints allow none.
+  // Up to `count` hypotheses, best first, if the utterance ends here. There are never more than the
+  // beam width, and none if no prefix satisfies the constraints.
   std::vector<Hypothesis> finish(size_t count, Poller& poller);
 
  private:
@@ -71,19 +76,21 @@ class Search {
   // A prefix's state after one more label.
   struct Extension {
     Scorer::State state;
-    int64_t steps;  // by which the applied score changes
-    double factor;  // of the mass; 0 if the label is forbidden there
+    int64_t steps;  // the change in the applied score
+    double factor;  // exp(that change), which multiplies the mass; 0 if the label is forbidden
   };
 
   struct Prefix {
-    double on_blank = 0, on_label = 0;  // the mass of the paths that end in a blank, and the rest
+    // The mass of the paths that end in a blank, and of those that end in the last label. The
+    // `next_` pair collects the same two masses for the frame being searched.
+    double on_blank = 0, on_label = 0;
     double next_on_blank = 0, next_on_label = 0;
     double factor = 1;          // exp(its applied score - its parent's)
     int64_t applied_score = 0;  // in steps
     NodeId node = PrefixTree::root, parent = none;
-    int32_t label = 0;       // the last; the blank if there is none
-    uint32_t label_end = 0;  // the frame at which most of its paths left that label
-    uint32_t ended = none;   // an index into `ended_`, once that state has been needed
+    int32_t label = 0;       // the last label; the blank for the empty prefix
+    uint32_t label_end = 0;  // the frame after the last one at which on_label exceeded on_blank
+    uint32_t ended = none;   // the index of its state in `ended_`, or `none` if not yet computed
     bool is_reserved = false, is_leader = false;  // see reserve.cpp
     Scorer::State state;
 
@@ -91,11 +98,13 @@ class Search {
 
     double mass() const { return on_blank + on_label; }
     double next_mass() const { return next_on_blank + next_on_label; }
-    // The mass that can begin `next` as a new label. A repeat needs a blank before it.
+    // The mass of the paths that can emit `next` as a new label. If `next` repeats the last label,
+    // only the paths that end in a blank can.
     double mass_before(int32_t next) const { return next == label ? on_blank : mass(); }
   };
 
-  // A node of the prefix whose text was last asked for, and where the text ended after it.
+  // A cache entry of text(): one node of the prefix that it last spelled, and the end of the text
+  // after that node's label.
   struct Shown {
     NodeId node;
     Text::Place end;
@@ -142,17 +151,17 @@ class Search {
   Scorer scorer_;
   PrefixTree tree_;
   std::vector<Prefix> beam_;  // the best is first; empty once the constraints allow nothing
-  // The states of some prefixes after the end of their open word. Every label that begins a word
-  // needs that state, so the word is scored once for all of them.
+  // A cache of the states that prefixes reach when their open word ends. Every label that begins a
+  // new word starts from that state, so the finished word is scored only once for all such labels.
   std::vector<Scorer::State> ended_;
 
-  size_t frame_ = 0;                  // the next
+  size_t frame_ = 0;                  // the next frame to search
   double log_scale_ = 0, scale_ = 1;  // a mass stands for mass * scale_ * exp(log_scale_)
-  size_t blank_frames_ = 0;           // in a row, with no other candidate
+  size_t blank_frames_ = 0;           // consecutive frames that pass_blank() has handled
   size_t next_recombination_ = 0, garbage_limit_;
   std::exception_ptr failure_;
 
-  // Of the frame at hand.
+  // Workspace for the frame being searched.
   std::vector<double> probabilities_;  // of each class; 0 unless it is a candidate
   Floor floor_;
   std::vector<double> masses_;
@@ -162,11 +171,13 @@ class Search {
     size_t slot;
   };
   std::vector<Leader> leaders_;
-  double reserve_floor_ = 0;  // the least such mass of a reserved runner-up
+  // The least mass, without any partial bonus, with which a prefix was reserved as a runner-up in
+  // the previous frame. It is infinite if no runners-up were chosen.
+  double reserve_floor_ = 0;
 
   Text text_;
   std::vector<Shown> shown_;
-  NodeId shared_ = PrefixTree::root;  // as far as add_shared_labels has come
+  NodeId shared_ = PrefixTree::root;  // the end of the common prefix at the last add_shared_labels
 };
 
 inline Search::Extension Search::extension_of(Prefix& parent, int32_t label) {

@@ -40,7 +40,8 @@ Pieces::Pieces(const ctc_op_decoder_options& given, const Characters& characters
   }
 }
 
-// Joins one form of each of the text's characters.
+// Builds one form of `text` by concatenating that form of each character, and keeps its bytes in
+// `storage_`.
 Form Pieces::store(std::string_view text, const Characters& characters, Form Piece::* form) {
   std::string bytes, is_punctuation;
   for_each_character(text, [&](std::string_view character) {

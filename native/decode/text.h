@@ -9,25 +9,27 @@
 
 namespace ctc_op::decode {
 
-// Some text, in the form in which one list of words spells it.
+// A piece's text, normalised for look-up in one word list: the lexicon, the model or the hotwords.
 struct Form {
   std::string_view text;
   const uint8_t* is_punctuation = nullptr;  // for each byte; null if the text has no punctuation
 };
 
-// What a class adds to a text. Segmentation also makes one for each single character.
+// The text that one class adds to a hypothesis. SegmentationTerm also makes a Piece for each single
+// character.
 struct Piece {
-  Form written;      // as the text has it, and so the lexicon and the pattern
+  Form written;      // as in the output text; the lexicon and the pattern match this form
   Form in_model;     // in the letter case of the index of the language model's words
   Form in_hotwords;  // without optional diacritics
   uint32_t label = 0;
-  uint32_t letters = 0;    // its characters, other than punctuation
-  bool is_scored = false;  // whether any of those lacks CTC_OP_UNSCORED
+  uint32_t letters = 0;    // how many of its characters are not punctuation
+  bool is_scored = false;  // whether any of those letters lacks the flag CTC_OP_UNSCORED
   bool begins_word = false, ends_word = false;
   bool is_special = false;  // a token such as <unk>, which is no part of any word
 };
 
-// The piece of one character that has these flags. It points into its arguments.
+// Makes a Piece of a single character with these flags. The result points into `character` and
+// `characters`, which must outlive it.
 Piece piece_of_character(std::string_view character, uint8_t flags, const Characters& characters);
 
 // The piece of each class of a vocabulary.
@@ -37,7 +39,7 @@ class Pieces {
   Pieces(const Pieces&) = delete;
   Pieces& operator=(const Pieces&) = delete;
 
-  // All classes past the vocabulary share an empty one, which is the last.
+  // All classes past the end of the vocabulary share the last piece, which is empty.
   const Piece& operator[](int32_t label) const {
     return pieces_[std::min(static_cast<size_t>(label), last_)];
   }
@@ -62,7 +64,7 @@ class Pieces {
 // A text that grows label by label, with one space wherever the pieces have a word boundary.
 class Text {
  public:
-  // A place to go back to.
+  // A saved end of the text, to which go_back() can truncate it.
   struct Place {
     size_t size;
     bool is_in_word;

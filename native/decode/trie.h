@@ -1,4 +1,5 @@
-// A tree of the bytes of some texts, which follows a word while it is being spelled.
+// A trie over the bytes of a set of texts, in which a word is looked up piece by piece as it is
+// spelled.
 #pragma once
 
 #include <string_view>
@@ -41,8 +42,9 @@ class Trie {
   // The fewest further bytes that make the node's text an entry, up to 255.
   uint32_t bytes_to_word(Node node) const { return node == nowhere ? 255 : bytes_to_word_[node]; }
 
-  // Compares eight children at once, by the usual trick that finds a zero byte in a word. It can
-  // flag bytes wrongly, but only above a true match, so the lowest flag is right.
+  // Compares eight children's bytes at once, by the usual bit trick for finding a zero byte in a
+  // 64-bit integer. The trick can give false matches, but only in bytes above a true one, so the
+  // lowest match is right.
   Node child(Node node, char next) const {
     constexpr uint64_t ones = 0x0101010101010101;
     const Node end = end_of_children(node);
@@ -70,8 +72,8 @@ class Trie {
     float best_weight;
   };
 
-  std::vector<Links> nodes_;  // and one more, which ends the last one's children
-  std::vector<char> bytes_;   // the last of each node's text, and padding
+  std::vector<Links> nodes_;  // with a sentinel at the end, for end_of_children()
+  std::vector<char> bytes_;   // the byte that leads to each node, then padding for child()
   std::vector<uint8_t> bytes_to_word_;
 };
 

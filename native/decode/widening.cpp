@@ -3,13 +3,14 @@
 namespace ctc_op::decode {
 namespace {
 
-// In nats. If the empty text is this close to the likeliest path, the frames are silence.
+// In nats. If the empty text scores within this of the greedy path, the frames count as silence.
 constexpr double least_deficit = 2;
-// The beam grows to this width, as far as the prefixes times the options stay within the budget.
-// That is about a second of work if all of them had to be tried, and most are never tried.
+// The second search has a beam of up to `widest_beam`, as long as its width times the number of
+// options in the utterance stays within `budget`. Trying that many extensions would take about a
+// second, and most of them are never tried.
 constexpr size_t widest_beam = 1024, budget = 20'000'000;
 
-// How far the best hypothesis is below the likeliest path, in nats.
+// How far the best hypothesis's CTC score is below the greedy path's log-probability, in nats.
 double deficit_of(const Result& result) {
   if (result.hypotheses.empty()) return INFINITY;
   double likeliest_path = 0;
@@ -29,7 +30,8 @@ Result widened_if_empty(Result first, const Decoder& decoder, const OptionFrames
                         size_t count, Poller& poller) {
   if (!needs_widening(first, decoder) || !options.has_all()) return first;
 
-  // A text that beats the empty one is less far below the likeliest path than that is.
+  // A text that beats the empty text must be closer to the greedy path than the empty text is. So
+  // the thresholds are widened to the empty text's deficit, plus the usual beam threshold.
   const Pruning usual = Pruning::of(decoder.options);
   const double threshold = std::min(deficit_of(first) + usual.beam_threshold, widest_threshold);
   const size_t affordable = std::min(widest_beam, budget / (options.options.size() + 1));

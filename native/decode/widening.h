@@ -17,10 +17,12 @@ struct Result {
   std::vector<Hypothesis> hypotheses;
 };
 
-// A wider search needs all frames' options again. These take 64 MB, and no more are kept.
+// A wider search starts again from the first frame, so it needs the options of all frames. At most
+// this many are kept, which is 64 MB. An utterance with more is not searched again.
 inline constexpr size_t most_kept_options = size_t{1} << 22;
 
-// Whether a constraint has left no hypothesis, or only the empty text where there is no silence.
+// Whether a constrained search has ended with no hypothesis, or with the empty text as its best
+// although the frames are not silence.
 bool needs_widening(const Result& result, const Decoder& decoder);
 
 // Returns `first`, unless it needs widening and a wider search does better.

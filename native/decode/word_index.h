@@ -8,8 +8,9 @@ namespace ctc_op::decode {
 
 using lm::ln_10, lm::Model, lm::unknown_word;
 
-// `spellings` has a line for each of the model's words, to stand for it in the index. If it is
-// empty, the words stand for themselves. Each word's weight is its log10 probability as a unigram.
+// `spellings` has one line for each of the model's words, which is indexed in place of that word,
+// for example its upper-case form. If `spellings` is empty, the words are indexed as they are. Each
+// entry's weight is the word's log10 probability as a unigram.
 inline Trie index_of_words(const Model& model, std::string_view spellings, Poller& poller) {
   const bool is_respelled = !spellings.empty();
   std::vector<Trie::Entry> entries;

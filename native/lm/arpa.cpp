@@ -12,7 +12,9 @@ using std::string_view;
 using std::to_string;
 
 constexpr size_t longest_line = 1 << 20, longest_preamble = 1 << 20;
-constexpr float missing_unknown = -100;      // KenLM's choice, so that scores agree
+// The log10 probability of <unk> if the file does not list it. KenLM uses the same, so scores
+// agree.
+constexpr float missing_unknown = -100;
 constexpr float rounding_above_zero = 0.1f;  // some toolkits write log10 1 as a little over 0
 
 bool is_space(char c) { return c == ' ' || c == '\t'; }
@@ -62,8 +64,9 @@ bool take_sign(string_view& text) {
   return is_negative;
 }
 
-// NaN if it is no number. strtod depends on the locale, and not every C++ library that we build
-// with has from_chars for floats.
+// Parses a decimal number, or returns NaN if the text is not one. The standard functions will not
+// do: strtod depends on the locale, and not every C++ library that we build with has from_chars for
+// floats.
 double parse_real(string_view text) {
   const double sign = take_sign(text) ? -1 : 1;
   double digits = 0, divisor = 1;
@@ -173,7 +176,8 @@ void ArpaReader::read_heading(string_view line) {
   if (counts.empty() || counts[0] == 0) refuse("the counts before it promise no 1-grams");
   if (order_ == 0) {
     check_counts(counts);
-    // The shortest line has a digit, and a letter for each word, each followed by white space.
+    // The shortest possible line has a one-digit probability and one letter for each word. With the
+    // white space after each, that is two bytes a field.
     check_counts_fit(counts, [](size_t order) { return 2 * (1 + order); }, most_bytes_);
   }
   if (order_ > 0 && read_in_section_ < counts[order_ - 1]) {
@@ -186,7 +190,8 @@ void ArpaReader::read_heading(string_view line) {
   const string heading = folded(line);
   const auto is_zero = [](uint64_t count) { return count == 0; };
   if (heading == "\\end\\" && std::all_of(counts.data() + order_, &counts.back() + 1, is_zero)) {
-    // Sections without n-grams may be left out, but the back-offs into them still count.
+    // The file may omit its last sections if their counts are 0. They still get empty tables, so
+    // that the back-off weights of the order below are applied.
     while (order_++ < counts.size()) TableBuilder(0, false).finish(model_);
     part_ = Part::end;
     return;
@@ -235,7 +240,8 @@ void ArpaReader::add_unigram(string_view word, Weights weights) {
     model_.unigrams[unknown_word] = weights;
     return;
   }
-  // Hugging Face's recipe adds </s> even to a model that has one.
+  // A repeated </s> is tolerated, because Hugging Face's recipe adds one even to a model that
+  // already has it.
   if (!model_.words.add(word) && word != "</s>" && word != "</S>") {
     refuse(quoted(word) + " is among the 1-grams twice");
   }

@@ -9,10 +9,11 @@ namespace ctc_op::lm {
 
 class ArpaReader {
  public:
-  // The text will have at most this size, which bounds what its header can promise.
+  // `most_bytes` is an upper bound on the size of the text. A header whose counts could not fit in
+  // that size is refused.
   explicit ArpaReader(uint64_t most_bytes);
 
-  // Once either has thrown, the reader is of no further use.
+  // Once feed() or finish() has thrown, the reader must not be used again.
   void feed(std::string_view text, Poller& poller);
   Model finish(Poller& poller);
 

@@ -100,7 +100,8 @@ uint64_t check_start_of_binary(const std::byte* bytes, size_t size, uint64_t mos
     // The smallest record of a trie is a bit for the word and a bit for the probability.
     const double least_bytes = header.type == probing_type ? 12 : 0.25;
     check_counts_fit(header.counts, [&](size_t) { return least_bytes; }, most_bytes);
-    // Nothing states the words' size, so they are allowed far more than any real ones take.
+    // The header does not give the size of the list of words, so allow far more than any real list
+    // takes: 256 bytes a word, plus a megabyte.
     const uint64_t most_word_bytes = 256 * find_body(header, parts)->most_words + (1 << 20);
     if (size - parts.taken() > most_word_bytes) {
       throw BadModel{"it goes on far past its list of words: it is corrupt"};

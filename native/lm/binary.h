@@ -13,11 +13,13 @@
 
 namespace ctc_op::lm {
 
-// From a whole file. If the model points_into_file(), `bytes` must outlive it.
+// Reads a model from the bytes of a whole file. If the model points_into_file(), `bytes` must
+// outlive it.
 Model read_binary(const std::byte* bytes, size_t size, Poller& poller);
 
-// For a file that is being read into memory, and cannot grow past `most_bytes`. Checks its first
-// `size` bytes, and returns the larger size at which to ask again, unless the file ends first.
+// Validates a file while it is still being read into memory, so that a corrupt one is refused
+// early. `bytes` holds its first `size` bytes, and `most_bytes` is an upper bound on its full size.
+// Returns the size at which to call this again, if the file is that long.
 uint64_t check_start_of_binary(const std::byte* bytes, size_t size, uint64_t most_bytes);
 
 // The rest is for the readers of the bodies.
@@ -32,7 +34,8 @@ struct Truncated : BadModel {
   uint64_t needed_size;
 };
 
-// Hands out the file's parts in order, and never one that reaches past its end.
+// A cursor that returns consecutive byte ranges of the file. It throws Truncated if a range would
+// reach past the end.
 class Parts {
  public:
   Parts(const std::byte* bytes, size_t size) : bytes_(bytes), size_(size) {}
@@ -63,7 +66,7 @@ struct Body {
   // Adds the unigrams and tables to a model that has its counts and words.
   virtual void read(Model& model, Poller& poller) = 0;
 
-  uint64_t fewest_words, most_words;  // that the file's list may have
+  uint64_t fewest_words, most_words;  // bounds on the length of the file's list of words
 };
 
 std::unique_ptr<Body> find_probing_body(const Header& header, Parts& parts);

@@ -1,4 +1,4 @@
-// Refuses counts that no file could live up to, before any memory is set aside for them.
+// Refuses impossible n-gram counts in a file's header, before any memory is allocated for them.
 #pragma once
 
 #include "model.h"

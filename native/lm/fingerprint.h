@@ -1,7 +1,7 @@
 // A checksum of what a model says: its words, and the weights of its n-grams.
 //
-// Users' pickles hold it, so it must never change. It does not depend on where in its table an
-// n-gram lies, and so not on how the tables are sized or filled.
+// Users' pickles hold this checksum, so its definition must never change. It does not depend on
+// which slot an n-gram occupies, and therefore not on how the tables are sized or filled.
 #pragma once
 
 #include "../common/interruption.h"

@@ -13,16 +13,16 @@ namespace ctc_op::lm {
 
 inline constexpr double ln_10 = 2.302585092994046;
 
-// A context is an array of order - 1 of these, the latest word first. Each has the back-off of the
-// n-gram that runs from its word to the latest. Before the sentence's start the words are
-// `no_word`.
+// A context is an array of order - 1 of these, the latest word first. Entry i holds the back-off
+// weight of the n-gram made of the latest i + 1 words, or 0 if the model does not list that n-gram.
+// Positions before the start of the sentence hold `no_word`.
 struct PastWord {
   WordId word;
   float backoff;
 };
 
 struct Prediction {
-  double log_probability;  // natural
+  double log_probability;  // a natural logarithm, unlike Weights
   uint64_t history;        // the key of the longest suffix of the new context that the model lists
 };
 
@@ -81,8 +81,8 @@ struct Model {
 
   // Scores `word` after `context`, and writes the context that follows it to `next`.
   //
-  // A miss does not end the search for a longer n-gram, because pruning may have removed the suffix
-  // of one that it kept.
+  // Every order is looked up even if a shorter n-gram is missing, because a pruned model may list
+  // "a b c" but not its suffix "b c".
   Prediction predict(const PastWord* context, WordId word, PastWord* next) const {
     // The tables are far larger than the caches, so all of their slots are fetched at once.
     uint64_t keys[CTC_OP_MAX_ORDER], homes[CTC_OP_MAX_ORDER], key = word;
@@ -109,7 +109,7 @@ struct Model {
     return {probability * ln_10, history};
   }
 
-  // ln P of the sentence's end. A model without </s> has no opinion on it.
+  // ln P(</s> | context), or 0 if the model has no </s>.
   double predict_end(const PastWord* context) const {
     PastWord next[CTC_OP_MAX_ORDER];
     const WordId id = sentence_end();

@@ -1,7 +1,8 @@
 // The n-grams of one order, in a hash table with linear probing.
 //
 // Keys and entries are those of KenLM's probing format, so that one lookup serves both a mapped
-// file and a table filled from ARPA. An n-gram is known by its 64-bit key alone.
+// file and a table filled from ARPA. Only an n-gram's 64-bit hash (its key) is stored, not its
+// words.
 #pragma once
 
 #include <cmath>
@@ -19,7 +20,8 @@ struct Weights {
   float probability, backoff;
 };
 
-// A unigram's key is its id. This gives the key of `earlier` followed by the n-gram with `key`.
+// Given the key of an n-gram, returns the key of that n-gram with the word `earlier` put in front.
+// A unigram's key is its word id.
 inline uint64_t key_with_earlier(uint64_t key, WordId earlier) {
   return key * 8978948897894561157u ^ (uint64_t{earlier} + 1) * 17894857484156487943u;
 }

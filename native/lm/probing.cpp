@@ -8,8 +8,8 @@
 namespace ctc_op::lm {
 namespace {
 
-// Looks at the table's start, which finds a header that does not fit its tables, and wholesale
-// damage, at the cost of a few pages.
+// Checks only the table's first slots. That detects a header that does not match its tables, and
+// widespread damage, while touching just a few pages of a mapped file.
 void check_sample(const NgramTable& table, size_t order, uint64_t count) {
   const uint64_t sample = std::min<uint64_t>(table.slots, 4096);
   uint64_t run = 0;
@@ -23,7 +23,7 @@ void check_sample(const NgramTable& table, size_t order, uint64_t count) {
     }
     has_entry = true;
     checked(table.weights_at(slot), order);
-    // An entry lies at its home or after it, with no empty slot between.
+    // With linear probing, an entry lies at or after its home slot, with no empty slot between.
     if (has_empty && slot - table.home(key) > run) throw corrupt_table(order);
     ++run;
   }
@@ -42,8 +42,9 @@ class ProbingBody : public Body {
       const float scaled = header.multiplier * static_cast<float>(count);
       return std::max(count + 1, static_cast<uint64_t>(scaled));
     };
-    // The header's count is the ARPA file's, so it leaves <unk> out if that had none, and is too
-    // high if that had both <unk> and <UNK>. Then the size of KenLM's own index is right.
+    // The header's count of unigrams is copied from the ARPA file. It is one too low if that file
+    // had no <unk>, and too high if the file had both <unk> and <UNK>. In the second case, the size
+    // of KenLM's own index of words gives the true number.
     const uint64_t indexed = read_unaligned<uint32_t>(parts.take(8, "the index of words") + 4);
     fewest_words = indexed > 0 ? std::min(indexed, header.counts[0]) : header.counts[0];
     most_words = header.counts[0] + 1;

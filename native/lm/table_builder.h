@@ -1,4 +1,5 @@
-// Fills an NgramTable whose size a file's header promises, and may lie about.
+// Fills an NgramTable. The file's header promises a number of n-grams, but a corrupt header could
+// promise far too many, so the memory is not allocated all at once.
 #pragma once
 
 #include <algorithm>
@@ -14,9 +15,9 @@
 
 namespace ctc_op::lm {
 
-// The table grows sixteenfold at a time and ends at the promised size. So it is never more than 16
-// times the distinct n-grams that the file has shown, and the last move adds only a sixteenth to
-// the peak.
+// The table starts small, grows sixteenfold whenever it is full, and ends at the promised size. So
+// after the first allocation its capacity is at most about 16 times the distinct n-grams read so
+// far. During the last rehash, the old table adds only a sixteenth to the peak memory.
 class TableBuilder {
  public:
   TableBuilder(uint64_t promised, bool has_backoffs)
@@ -60,7 +61,7 @@ class TableBuilder {
     ask_for_huge_pages();
   }
 
-  // With small pages, nearly every look-up would also miss the cache of address translations.
+  // With small pages, nearly every look-up would also be a TLB miss.
   void ask_for_huge_pages() const {
 #ifdef MADV_HUGEPAGE
     constexpr uintptr_t page = 1 << 21;
@@ -83,7 +84,8 @@ class TableBuilder {
   // Nearly every store misses the caches, so entries wait in a queue while their slots are
   // prefetched.
   void queue(uint64_t key, Weights weights, Poller& poller) {
-    // A table's first stores each make the system clear a huge page, so they count for far more.
+    // Each of the first stores into a new table may make the kernel zero a huge page, so they are
+    // reported to the poller as far more work.
     poller.count(stored_ < first_capacity ? 10'000 : 50);
     if (waiting_count_ == waiting_.size()) flush();
     const uint64_t home = table_.home(key);
@@ -107,7 +109,7 @@ class TableBuilder {
 
   const uint64_t promised_;
   uint64_t stored_ = 0;
-  int shift_ = 0;  // how many times the promise is halved to give the capacity
+  int shift_ = 0;  // the capacity is promised_ >> shift_
   NgramTable table_;
   Memory memory_;
   std::array<Waiting, 32> waiting_;

@@ -4,9 +4,9 @@
 // Type 2 is the plain trie. Type 3 quantises the weights, 4 compresses the pointers, and 5 does
 // both. The body has these parts, with no padding between them:
 //
-//   a number h (u64), and space for count hashes (u64). The first h are those of the words but
-//   <unk> in types 3 and 5: a version (u8), the bits of a probability (u8) and of a back-off (u8),
-//   in 8
+//   a number h (u64), and space for count hashes (u64), where count is the number of unigrams;
+//     the first h are the hashes of all words except <unk>
+//   in types 3 and 5: a version (u8), the bits of a probability (u8) and of a back-off (u8), in 8
 //     bytes; then for each order from 2, a Codebook of probabilities and one of back-offs
 //   count + 2 unigrams by id, each with its Weights and a pointer (u64)
 //   for each order from 2: in types 4 and 5, the high bits of its Pointers; then its records
@@ -50,8 +50,9 @@ class BitReader {
   uint64_t position_ = 0;
 };
 
-// What a field of some bits stands for: an entry of a table of floats, if the weights are
-// quantised. Otherwise it is a float itself, which is negative if it lacks the 32nd bit.
+// Decodes a weight from a field of `bits` bits. If the weights are quantised, the field is an index
+// into a table of floats. Otherwise it holds the float's own bits. A field of 31 bits omits the
+// sign bit, and the float is then negative.
 struct Codebook {
   unsigned bits;
   const std::byte* table = nullptr;
@@ -64,15 +65,18 @@ struct Codebook {
   }
 };
 
-// The pointers of one order, in turn. They never fall, so compression leaves only their low bits in
-// the records. A list gives the first record whose high bits are at least 0, at least 1, and so on.
+// Reads the child pointers of one order, in sequence. Pointers never decrease, so a compressed file
+// keeps only their low bits in the records. The high bits come from a separate list, whose entry h
+// is the index of the first record whose high bits are at least h.
 class Pointers {
  public:
-  // They run from 0 to `last`.
+  // The pointers range from 0 to `last`.
   explicit Pointers(uint64_t last = 0) : last_(last), low_bits_(bit_length(last)) {}
 
-  // The list's part has a version (u8) and a limit on the high bits (u8). The list itself (u64)
-  // starts 8 bytes after the first multiple of 8 in the part, which is 15 bytes longer than it.
+  // Locates the list of high bits. Its part of the file starts with a version (u8) and a limit on
+  // the number of high bits (u8). The list (u64) starts 8 bytes after the part's first
+  // 8-byte-aligned offset. With that header and padding, the part is always 15 bytes longer than
+  // the list.
   void find_high_bits(Parts& parts, uint64_t records, const std::string& name) {
     const size_t padding = (8 - parts.taken() % 8) % 8;
     const std::byte* start = parts.take(15, name);
@@ -96,7 +100,8 @@ class Pointers {
   }
 
  private:
-  // The file does not say how many it moved to the list. It is the fewest that save the most space.
+  // The file does not say how many high bits were moved to the list, so this repeats KenLM's
+  // choice: the number that saves the most space, and the smallest such number if several tie.
   unsigned best_high_bits(unsigned limit, uint64_t records) const {
     const auto added_bits = [&](unsigned high) {
       return static_cast<int64_t>(64 * (last_ >> (low_bits_ - high)) - high * records);
@@ -120,7 +125,7 @@ struct Record {
   uint64_t first_child;
 };
 
-// The records of one order from 2, in turn.
+// Reads the records of one order (2 or higher), in sequence.
 struct Records {
   unsigned word_bits;
   Codebook probabilities, backoffs;  // the highest order's back-offs and pointers have no bits
@@ -178,7 +183,8 @@ class TrieBody : public Body {
       const uint64_t end = first_child_of_unigram(id + 1);
       if (id < most_words) {
         model.unigrams.push_back(checked(read_unaligned<Weights>(unigram(id)), 1));
-        // Of two ids for one word, as when </s> was listed twice, the n-grams use either one.
+        // A word that was listed twice, such as </s>, has two ids, and the longer n-grams may use
+        // either. Make look-ups return the id that has children.
         if (end > at(2).read) model.words.prefer(id);
       }
       read_children(id, 2, end, poller);
@@ -194,7 +200,7 @@ class TrieBody : public Body {
 
   struct Order {
     Records records;
-    Record next{};  // taken ahead, since its pointer ends the children of the record before it
+    Record next{};  // read ahead, since its pointer is where the previous record's children end
     uint64_t read = 0;
   };
 

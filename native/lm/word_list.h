@@ -20,7 +20,8 @@ void for_each_word(std::string_view text, Visit visit) {
   }
 }
 
-// Like an n-gram, a word is known by a 64-bit key alone, so that finding it takes one cache miss.
+// As with n-grams, a look-up compares only 64-bit hashes and never the text, so that it takes one
+// cache miss.
 class WordList {
  public:
   static uint64_t key_of(std::string_view word) {
@@ -65,7 +66,7 @@ class WordList {
     return is_new;
   }
 
-  // Makes find() give this id, if its word has several.
+  // If the word with this id is listed more than once, makes find() return this id for it.
   void prefer(WordId id) { slots_[slot_of(key_of((*this)[id]))].id = id; }
 
  private:

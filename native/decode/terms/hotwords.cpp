@@ -30,7 +30,8 @@ Hotwords::Hotwords(const std::vector<std::string>& phrases, const double* bonuse
     }
     properties_[node].bonus = bonuses[n];
   }
-  // A fallback is shorter, so its properties are complete before they are needed.
+  // Nodes are numbered by depth, and a fallback is less deep than its node. So in this order a
+  // fallback's properties are complete before they are needed.
   for (Node parent = 0; parent < trie_.size(); ++parent) {
     poller.count(20);
     for (Node node = trie_.first_child(parent); node < trie_.end_of_children(parent); ++node) {

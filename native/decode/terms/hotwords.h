@@ -27,7 +27,8 @@ class Hotwords {
     return node == Trie::nowhere ? Trie::root : node;
   }
 
-  // If the word ends here: whether any phrase has it, and what the phrases that end with it earn.
+  // For a word that ends at this node: whether it is a word of any phrase, and the total bonus of
+  // the phrases that it completes.
   bool is_word(Node node) const { return node != Trie::nowhere && properties_[node].is_word; }
   double bonus(Node node) const { return node == Trie::nowhere ? 0 : properties_[node].bonus; }
 
@@ -69,7 +70,7 @@ class HotwordTerm : public Term<Spelling> {
 
   double end_word(State& state, OpenWord word) const {
     const Trie::Node found = state.word(hotwords_);
-    // A phrase goes on across punctuation that stands alone.
+    // Punctuation that stands alone between two words does not interrupt a phrase.
     const bool is_no_word = found == Trie::nowhere && word.letters == 0;
     state = Spelling::at(is_no_word ? state.bare : hotwords_.end_word(found));
     return hotwords_.bonus(found);

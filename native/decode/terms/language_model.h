@@ -5,7 +5,8 @@
 
 namespace ctc_op::decode {
 
-// The n-gram context of each prefix of one search. A state holds only an index into this.
+// Stores the n-gram contexts of the prefixes of one search. A term's state holds only a context's
+// id.
 class Contexts {
  public:
   using Id = uint32_t;
@@ -22,8 +23,8 @@ class Contexts {
     return id;
   }
 
-  // Returns ln P of `word` after `context`, which it replaces with the context that follows.
-  // Recent results are cached, since many prefixes ask the same and the model's tables are large.
+  // Returns ln P(word | context), and advances `context` past the word. Recent results are cached,
+  // since many prefixes make the same query and the model's tables are large.
   double predict(Id& context, WordId word) {
     const uint64_t question = key_with_earlier(keys_[context].whole, word);
     Answer& answer = answers_[question >> (64 - answer_bits)];
@@ -43,7 +44,7 @@ class Contexts {
 
   size_t size() const { return keys_.size(); }
 
-  // Frees all contexts but these, and gives them their new ids.
+  // Frees all contexts except those that `ids` point to, and overwrites each id with its new value.
   void keep_only(const std::vector<Id*>& ids) {
     std::vector<lm::PastWord> words;
     std::vector<Keys> keys;
@@ -59,12 +60,12 @@ class Contexts {
 
  private:
   struct Keys {
-    uint64_t whole;    // of all its words
-    uint64_t history;  // of those that can still change a probability
+    uint64_t whole;    // the hash of all words of the context
+    uint64_t history;  // the hash of only the latest words that can still affect a probability
   };
 
   struct Answer {
-    uint64_t question;  // the key of a context and a word; as in the model's tables, 0 is none
+    uint64_t question;  // the hash of a context and a word; 0 marks an empty cache entry
     double log_probability;
     Id context;
   };
@@ -96,7 +97,8 @@ class Contexts {
   std::array<Answer, 1 << answer_bits> answers_{};
 };
 
-// Scores each token as it comes. Punctuation and separators that the model lacks have no token.
+// Scores each token as it is appended. A class may stand for several of the model's tokens, or for
+// none, as with punctuation and separators that the model lacks.
 class TokenModelTerm : public Term<Contexts::Id> {
  public:
   using State = Contexts::Id;
@@ -128,8 +130,8 @@ struct WordModelState {
   Spelling in_model, hotword;  // the open word, among the model's words and among the hotwords
 };
 
-// Scores each word when it ends, and until then looks ahead to the likeliest word that it can
-// become, by the unigrams.
+// Scores each word when it ends. Until then, the look-ahead score is that of the likeliest word
+// that the open word can still become, by unigram probability.
 class WordModelTerm : public Term<WordModelState> {
  public:
   using State = WordModelState;
@@ -191,7 +193,8 @@ class WordModelTerm : public Term<WordModelState> {
            state.hotword.hash();
   }
 
-  // Whether the open word is one of the model's or a hotword, and whether it can still become one.
+  // is_listed: whether the open word is one of the model's words or a word of a hotword.
+  // may_be_listed: whether it is such a word or can still become one.
   bool is_listed(const State& state) const {
     return state.in_model.word(index_) != Trie::nowhere || stands_for_hotword(state);
   }
@@ -209,7 +212,8 @@ class WordModelTerm : public Term<WordModelState> {
     return decoder_.hotwords && state.hotword.word(*decoder_.hotword_words) != Trie::nowhere;
   }
 
-  // A hotword that the model lacks counts as at least a rare word, 10^-7, whatever <unk> has.
+  // A hotword that the model lacks is scored as <unk>, but without the penalties for unknown words,
+  // and with a probability of at least 10^-7, that of a rare word.
   double as_new_hotword(double log_p) const {
     return decoder_.weighted(std::max(log_p, -7 * ln_10));
   }

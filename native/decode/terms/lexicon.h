@@ -1,4 +1,5 @@
-// The constraint that every word is one of a list. SegmentationTerm adds their compounds.
+// The constraint that every word is in the lexicon. Hyphenated compounds of its words are handled
+// by SegmentationTerm.
 #pragma once
 
 #include "spelling.h"

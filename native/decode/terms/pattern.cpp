@@ -77,7 +77,8 @@ Pattern::Node Pattern::next(Node node, uint32_t first, uint32_t last) const {
   return nearest;
 }
 
-// Where the character that is being spelled leads; if it is unfinished, where it leads at best.
+// The node to which the current character leads. If some of its bytes are still missing, this is
+// the node nearest to acceptance among all its possible completions.
 Pattern::Node PatternTerm::after_character(const State& state) const {
   const uint32_t bits = state.bits, shift = 6u * state.bytes_left;
   const uint32_t first = std::max(bits << shift, first_with_bytes[state.bytes]);
@@ -101,7 +102,8 @@ double PatternTerm::end_word(State& state, OpenWord) const {
   return may_end && state.bytes_left == 0 ? 0 : forbidden;
 }
 
-// Each missing character counts as four, so that the distance also falls with each byte of one.
+// The distance is in bytes, with each missing character counted as four, the most that UTF-8 needs.
+// That way it also falls with each byte of a character that is spelled in several tokens.
 uint32_t PatternTerm::distance_to_end(const State& state, OpenWord) const {
   if (state.bytes_left > 0) {
     return most_bytes * pattern_.distance(after_character(state)) + state.bytes_left;

@@ -15,19 +15,20 @@ class Pattern {
 
   explicit Pattern(const ctc_op_pattern& given);
 
-  // Characters with the same symbol lead to the same node. One that no matching text can have has
-  // `no_symbol`.
+  // A symbol is a set of characters that have the same transitions. A character that cannot occur
+  // in any matching text has `no_symbol`.
   static constexpr int32_t no_symbol = -1;
   int32_t symbol_of(uint32_t point) const { return run_of(point)->symbol; }
 
-  // Where the code points `first` to `last` lead. If that differs, the node nearest to acceptance.
+  // The node reached from `node` by a code point from `first` to `last` inclusive. If they lead to
+  // different nodes, returns the one nearest to acceptance.
   Node next(Node node, uint32_t first, uint32_t last) const;
 
   // The fewest characters that lead to acceptance. Only `dead` has no way there.
   uint32_t distance(Node node) const { return node == dead ? UINT32_MAX : distances_[node]; }
 
  private:
-  // Code points that all have one symbol, up to the next run's first.
+  // A range of code points with the same symbol. It ends where the next run starts.
   struct Run {
     uint32_t first;
     int32_t symbol;

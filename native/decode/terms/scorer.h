@@ -1,5 +1,5 @@
-// All of the objective but its CTC score: the word bonus, and the terms that the decoder has.
-// term.h says what each of these functions means.
+// Computes the objective apart from its CTC score: the word bonus plus the decoder's terms. term.h
+// says what each of these functions means.
 #pragma once
 
 #include "segmentation.h"
@@ -27,7 +27,8 @@ class Scorer {
   }
 
  public:
-  // Where a prefix stands. Once its score is `forbidden`, the rest has no meaning.
+  // A prefix's score so far, and each term's state. Once the score is `forbidden`, the other
+  // members are meaningless.
   struct State {
     double score;
     OpenWord word;
@@ -107,8 +108,9 @@ class Scorer {
     return hash;
   }
 
-  // Some terms store what is too large for a State, and hold only an index there. This says how
-  // much they have stored, and the next frees all of it but what some states need.
+  // Some terms keep data that is too large for a State in their own storage, and put only an index
+  // in the State. stored_size() counts the stored entries. keep_only() frees all entries that the
+  // given states do not use, and updates the indices in those states.
   size_t stored_size() const {
     return (contexts_ ? contexts_->size() : 0) + (segmentation_ ? segmentation_->stored_size() : 0);
   }
@@ -136,7 +138,8 @@ class Scorer {
     state.word = word.with(piece);
   }
 
-  // For a piece that ends a word, as every special token does. Only a model of tokens sees those.
+  // Appends a piece that ends a word. Every special token is such a piece, but only a model of
+  // tokens scores special tokens; the other terms never see them.
   [[gnu::noinline]] void append_last(State& state, const Piece& piece) {
     if (!piece.is_special) {
       add_to_word(state, piece);
@@ -154,7 +157,7 @@ class Scorer {
   std::optional<LexiconTerm> lexicon_;
   std::optional<PatternTerm> pattern_;
   std::optional<SegmentationTerm> segmentation_;
-  bool has_only_word_model_;  // or no term at all: the usual cases
+  bool has_only_word_model_;  // also true with no term at all; a fast path for the usual cases
 };
 
 }  // namespace ctc_op::decode

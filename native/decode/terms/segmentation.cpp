@@ -78,7 +78,8 @@ uint64_t SegmentationTerm::state_hash(State state, OpenWord) const {
   for (size_t i = 0; i < shared.partial_size; ++i) {
     hash = key_with_earlier(hash, static_cast<uint8_t>(shared.partial[i]));
   }
-  // A sum does not depend on their order. Scores that differ only by rounding count as equal.
+  // The segmentations' hashes are summed, so that their order does not matter. Scores are rounded
+  // to 10^-6, so that rounding errors do not make equal states differ.
   for (const Segmentation& one : segmentations_of(state)) {
     const auto deficit = static_cast<uint32_t>(std::min(-one.score * 1e6 + 0.5, 4e9));
     hash += key_with_earlier(key_with_earlier(one.hash, deficit), 0);
@@ -108,8 +109,8 @@ void SegmentationTerm::load(State state) {
   current_.assign(segmentations_of(state).begin(), segmentations_of(state).end());
 }
 
-// Returns how much the best segmentation's score has changed. If none is left, that is `forbidden`,
-// and the state stays as it was.
+// Stores `shared_` and `current_` as a new state, and returns the change in the best segmentation's
+// score. If no segmentation is left, returns `forbidden` and leaves `state` unchanged.
 double SegmentationTerm::store(State& state) {
   if (current_.empty()) return forbidden;
   if (segmentations_.size() + current_.size() > UINT32_MAX) throw std::bad_alloc();
@@ -122,7 +123,8 @@ double SegmentationTerm::store(State& state) {
   return best;
 }
 
-// This and the next two return the bonuses of the hotwords that they complete.
+// add_byte, add_character and end_shortest_word return the bonuses of the hotwords that they
+// complete.
 double SegmentationTerm::add_byte(char byte) {
   const bool is_cut_short = shared_.partial_size > 0 && !is_continuation(byte);
   const double score = is_cut_short ? add_character() : 0;
@@ -159,7 +161,9 @@ double SegmentationTerm::end_shortest_word() {
   return hotwords_ && word.exists ? hotwords_->end_word(shared_.hotwords, word) : 0;
 }
 
-// Drops a hopeless prefix at its first wrong byte. It may pass one that the whole character fails.
+// Whether the first bytes of an unfinished character can still lead to a text that the lexicon
+// allows. This prunes a prefix at its first wrong byte. The test is optimistic: the character is
+// checked exactly once it is whole.
 bool SegmentationTerm::lexicon_allows_partial_character() const {
   if (!lexicon_) return true;
   const std::string_view bytes(shared_.partial, shared_.partial_size);
@@ -202,7 +206,8 @@ SegmentationTerm::Segmentation SegmentationTerm::extended(Segmentation one,
   return one;
 }
 
-// The lexicon starts afresh after the hyphen. For the language model the word goes on.
+// Treats the hyphen as joining two words of the lexicon: the part before it must be listed, and the
+// lexicon's look-up restarts after it. The language model sees the compound as one word.
 SegmentationTerm::Segmentation SegmentationTerm::hyphenated(Segmentation one,
                                                             const Piece& hyphen) const {
   const Trie& words = *decoder_.lexicon;
@@ -214,7 +219,7 @@ SegmentationTerm::Segmentation SegmentationTerm::hyphenated(Segmentation one,
   return one;
 }
 
-// Adds it to `next_`, unless that has a better one in the same state.
+// The Viterbi step: adds the segmentation to `next_`, which keeps only the best one for each state.
 void SegmentationTerm::keep_if_best(Segmentation one) {
   if (one.score == forbidden) return;
   const uint32_t kind = 2 * one.word.hash() + one.spans_boundary;

@@ -5,12 +5,14 @@
 // the Viterbi algorithm: it keeps the best segmentation for each state in which the language model
 // and the lexicon can be. All of them belong to one prefix, so they take one place in the beam.
 //
-// A word runs on past a possible boundary only if the lexicon lists it, or without a lexicon the
-// language model or a hotword. Otherwise a whole sentence could pass as one unknown word.
+// A word may extend past a possible boundary only if it is in the lexicon. Without a lexicon, there
+// must be a model of words, and the word must be one of the model's or a hotword's. Otherwise a
+// whole sentence could pass as one unknown word.
 //
-// Two more things need the text character by character, and are therefore done here. After a listed
-// word and a hyphen, the lexicon allows another listed word. And tokens that are parts of
-// characters are joined, since a character's script and case are only known once it is whole.
+// Two other jobs need the text character by character, and are therefore done here. One is to allow
+// compounds of the lexicon's words that are joined by hyphens. The other is to assemble characters
+// that are split across byte tokens, since a character's script and case are only known once it is
+// whole.
 //
 // Where the decoder has this term, it takes the place of the word bonus and of the terms for a
 // model of words, hotwords and a lexicon.
@@ -28,7 +30,7 @@ class SegmentationTerm : public Term<uint32_t> {
   // `contexts` is null without a language model.
   SegmentationTerm(const Decoder& decoder, Contexts* contexts, bool is_widened);
 
-  // These keep their own account of the open word.
+  // These ignore their OpenWord argument, because each segmentation has its own open word.
   State start();
   double append(State& state, const Piece& piece, OpenWord);
   double end_word(State& state, OpenWord);
@@ -40,14 +42,14 @@ class SegmentationTerm : public Term<uint32_t> {
 
   size_t stored_size() const { return stored_.size() + segmentations_.size(); }
 
-  // Frees all states but these, and gives them their new indices. Returns where they hold the ids
-  // of the language model's contexts.
+  // Frees all states except those that `states` point to, and overwrites each with its new index.
+  // Returns pointers to the context ids that are still in use, for Contexts::keep_only.
   std::vector<Contexts::Id*> keep_only(const std::vector<State*>& states);
 
  private:
   // One way to divide the text so far into words.
   struct Segmentation {
-    double score;  // relative to the prefix's best
+    double score;  // relative to the best segmentation of the same prefix
     uint64_t hash;
     OpenWord word;
     bool spans_boundary;  // whether the open word has run on past a place where it could end
@@ -74,7 +76,8 @@ class SegmentationTerm : public Term<uint32_t> {
             segmentations_.data() + stored_[state].last};
   }
 
-  // A change loads a state into `shared_` and `current_`, works on those, and stores a new state.
+  // Stored states are immutable. An update loads one into `shared_` and `current_`, modifies those,
+  // and stores the result as a new state.
   void load(State state);
   double store(State& state);
   double add_byte(char byte);

@@ -1,8 +1,9 @@
 // Looks a word up while it is being spelled, with and without the punctuation at its edges.
 //
-// A written word stands for the first of these that is listed: itself, and then itself with one
-// more character of closing punctuation left off each time. Each is tried with its opening
-// punctuation and then without it. So `"Mr.,` is `Mr.` if that is listed, and otherwise `Mr`.
+// A written word matches the first of these forms that is in the word list: the word as written,
+// and then the word with one more character of trailing punctuation removed each time. Each form is
+// tried with its leading punctuation and then without it. So `"Mr.,` matches `Mr.` if that is
+// listed, and otherwise `Mr`.
 #pragma once
 
 #include "../trie.h"
@@ -10,11 +11,12 @@
 
 namespace ctc_op::decode {
 
-// `Words` is a Trie, or has its `follow` and `is_word`.
+// The trie nodes that the open word has reached. `Words` is a Trie, or another class with the same
+// `follow` and `is_word`.
 struct Spelling {
-  Trie::Node whole;               // all that was written
-  Trie::Node bare;                // the same without its opening punctuation
-  Trie::Node before_punctuation;  // the word that it stood for before its closing punctuation
+  Trie::Node whole;               // for the word as written
+  Trie::Node bare;                // for the word without its leading punctuation
+  Trie::Node before_punctuation;  // the listed word that matched before the trailing punctuation
 
   static Spelling at(Trie::Node start) { return {start, start, Trie::nowhere}; }
 
@@ -24,13 +26,13 @@ struct Spelling {
     if (!form.text.empty()) append_letters(words, form.text);
   }
 
-  // The listed word that it stands for if it ends here, or `nowhere`.
+  // The listed word that the open word matches if it ends here, or `nowhere`.
   template <class Words>
   Trie::Node word(const Words& words) const {
     return words.is_word(whole) ? whole : words.is_word(bare) ? bare : before_punctuation;
   }
 
-  // Whether it stands for a listed word, or still can.
+  // Whether the open word matches a listed word, or can still be completed to one.
   bool is_alive() const { return (whole & bare & before_punctuation) != Trie::nowhere; }
 
   uint64_t hash() const {
@@ -63,9 +65,9 @@ struct Spelling {
   }
 };
 
-// A `distance_to_end` for a word that must become one of `words`. To tell the unfinished words
-// apart by the bytes that they still need keeps many more prefixes in reserve, so only a widened
-// search does that.
+// The `distance_to_end` of a word that must become one of `words`. Normally every unfinished word
+// has distance 1. With `counts_bytes`, the distance is the number of bytes still missing. That
+// reserves many more prefixes (one for each distance), so only a widened search does it.
 inline uint32_t distance_to_word(const Spelling& spelling, const Trie& words, bool counts_bytes) {
   if (spelling.word(words) != Trie::nowhere) return 0;
   if (!counts_bytes) return 1;
