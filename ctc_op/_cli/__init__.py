@@ -41,7 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 0 if getattr(commands, args.command)(args) else 1
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # Python would try to flush again as it exits.
+    except BrokenPipeError:
+        # Send stdout to the null device, or Python's flush at exit would raise the error again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (OSError, ValueError) as error:
         say_error(error)

@@ -1,4 +1,4 @@
-"""`ctc-op align` and `transcribe`. Bad input is refused before the model runs."""
+"""The commands `ctc-op align` and `transcribe`. Both check their input before running the model."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ from ctc_op._cli.printing import say
 
 
 def align(args: Namespace) -> bool:
-    """True if the recording was whole and every output was written."""
+    """True if the recording was whole and no output failed to be written.
+
+    A picture that cannot be drawn for this text is reported, but is not a failure.
+    """
     read = [args.audio, args.text, *inputs.model_files(args)]
     _check(args.output, TextAlignment.EXTENSIONS, read)
     if args.picture:
@@ -124,7 +127,8 @@ def _draw(path: Path, found: TextAlignment, logits: ArrayLike) -> bool:
 def _try(write: Callable[[Path], object], path: Path) -> bool:
     try:
         write(path)
-    except (OSError, UnicodeError) as error:  # The second is for a name that is not UTF-8.
+    except (OSError, UnicodeError) as error:
+        # A UnicodeError comes from a file name that is not valid UTF-8.
         printing.say_error(error)
         return False
     say(f"Saved {path}")

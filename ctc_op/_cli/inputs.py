@@ -33,13 +33,16 @@ def lexicon(args: Namespace) -> list[str]:
 
 
 def model_files(args: Namespace) -> list[Path]:
-    """The files in the model's folder, or in Hugging Face's cache, but for results saved there."""
+    """The model's files, in its folder or in Hugging Face's cache, which no output may overwrite.
+
+    Files with an extension in `_ONLY_RESULTS` are left out, since they must be earlier outputs.
+    """
     from huggingface_hub import try_to_load_from_cache
 
     if not (folder := Path(args.model)).is_dir():
         try:
             config = try_to_load_from_cache(args.model, "config.json")
-        except ValueError:  # It is no model's name, and loading it will say so.
+        except ValueError:  # The name is not valid. Loading the model will report that.
             return []
         if not isinstance(config, str):
             return []
@@ -49,7 +52,7 @@ def model_files(args: Namespace) -> list[Path]:
 
 
 def audio_and_model(args: Namespace) -> tuple[Recording, Recogniser]:
-    """The recording comes first, since a bad one should not have to wait for the model."""
+    """Read the recording before loading the model, so that a bad recording is reported at once."""
     audio = Recording(args.audio, track=args.track, partial=True)
     if not audio.is_default_track and any(path.suffix.lower() == ".jsonl" for path in args.output):
         raise ValueError(

@@ -13,28 +13,34 @@ _PLACE_IN_WORD = re.compile(r"_[BIES]$")  # as in Kaldi's phone "AH_B"
 
 
 def words_of(text: str) -> list[str]:
-    """In a dictionary only the start of each line is a word, and the rest says how it sounds."""
+    """The words that a lexicon file lists.
+
+    In a pronouncing dictionary only the first field of each line is a word, and the rest is its
+    pronunciation. In a plain list every field is a word.
+    """
     lines = filter(None, (_COMMENT.sub("", line.strip()) for line in text.splitlines()))
     rows = [line.split() for line in lines]
     is_dictionary = _is_dictionary([row for row in rows if len(row) > 1], len(rows))
     words = (w for row in rows for w in (row[:1] if is_dictionary or _is_spelled(row) else row))
     listed = [_VARIANT.sub("", word) for word in words if not _NOT_A_WORD.fullmatch(word)]
-    # A list that is all in capitals says nothing about case, and the model may write small letters.
+    # An all-capitals list, such as CMUdict, says nothing about the words' real case. Add their
+    # lower-case forms too, since the model may write those.
     return listed + [word.lower() for word in listed] if "".join(listed).isupper() else listed
 
 
 def _is_spelled(row: list[str]) -> bool:
-    """In flashlight's lexicons a word is followed by its tokens."""
+    """Whether the row is a word followed by its tokens, as in flashlight's "cat c a t |"."""
     tokens = "".join(row[1:])
     return tokens.endswith("|") or tokens.strip("_▁") == row[0]
 
 
 def _is_dictionary(rows: list[list[str]], line_count: int) -> bool:
-    """Whether what follows the first word of these rows is its phones or its count, and no phrase.
+    """Whether the rows are words followed by phones or counts, rather than phrases.
 
-    One line cannot tell, as "vitamin C" shows, so this judges the whole file. Phones are shorter
-    than words, and a word has about as many of them as it has letters. Or they are in another
-    script than the words, as pinyin is.
+    `rows` are the lines that have several fields, out of `line_count` in all. One line can be
+    ambiguous, as "vitamin C" is, so the whole file is judged. The later fields are taken for phones
+    if they average under two letters, and there is at least one for every two letters of the words.
+    They are also taken for phones if they are ASCII and the words mostly are not, as with pinyin.
     """
     if len(rows) <= 0.9 * line_count:
         return False
@@ -49,5 +55,5 @@ def _is_dictionary(rows: list[list[str]], line_count: int) -> bool:
 
 
 def _letters(text: str) -> str:
-    """Without digits, diacritics, or the marks of stress and length."""
+    """Only the letters, without digits, combining diacritics, or IPA's stress and length signs."""
     return "".join(c for c in text if unicodedata.category(c) in ("Lu", "Ll", "Lo"))

@@ -10,7 +10,8 @@ from ctc_op import TextAlignment, TextWord
 from ctc_op.speech import Subtitles
 
 _FASTEST_SPEECH = 25  # letters a second
-# --all-spoken is suggested only if this many words, and this share of all, may have been misheard.
+# --all-spoken is suggested only if at least this many words, and this share of all words, were
+# judged unspoken though the recording has time for them.
 _MANY_WORDS, _LARGE_SHARE = 5, 0.05
 
 
@@ -41,7 +42,7 @@ def table(found: TextAlignment) -> str:
 
 
 def differences(found: TextAlignment, subtitles: Subtitles | None) -> Iterator[str]:
-    """Where the text and the speech differ, in lines."""
+    """The lines of a report on unspoken words and untranscribed speech."""
     spoken, unspoken = sum(word.start is not None for word in found.words), len(found.unspoken)
     total = spoken + unspoken
     yield f"{spoken} of {total} words were spoken." if unspoken else "No word was unspoken."
@@ -95,5 +96,5 @@ def _clock(seconds: float) -> str:
 
 
 def _without_controls(text: str) -> str:
-    """A terminal would obey the control characters of a user's text."""
+    """Remove control characters other than newline, since a terminal would act on them."""
     return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f\ufeff]", "", text)

@@ -29,9 +29,10 @@ _TIMESTAMP_TOLERANCE = 0.05  # in seconds; containers round their timestamps
 class Recording:
     """The sound of a file, read once. It may be passed wherever a function takes `audio`.
 
-    The samples follow the file's timestamps, so that times are those of a player: silence stands
-    for the time before the track starts and for any dropout. A training loader only decodes, so it
-    has no such silence. `delays` says how its times differ.
+    The samples follow the file's timestamps, so times agree with a media player's: silence is
+    inserted before a track that starts late, and in any dropout (a gap in the timestamps). A data
+    loader for training just concatenates the decoded frames, without that silence. `delays` records
+    how the loader's times differ from the player's.
 
     Args:
         path: a recording or a video.
@@ -45,8 +46,9 @@ class Recording:
         path: the absolute path.
         delays: pairs of seconds `(start, delay)`. From each `start` on, a player's time is `delay`
             later than the time in the decoded samples.
-        is_default_track: whether a loader that is given `path` reads this track.
-        missing: what such a file lacks, in words, or None if it is whole.
+        is_default_track: whether this is the track that a data loader would read from `path`.
+        missing: a message that says which sound a truncated or damaged file lacks, or None if the
+            file is whole.
     """
 
     def __init__(
@@ -78,7 +80,7 @@ class Recording:
         return self.samples[first : last + 1]
 
     def _index_of(self, decoded: float) -> int:
-        """Where in `samples` this second of the decoded sound is."""
+        """The index in `samples` of a time in the decoded sound, which has no inserted silence."""
         reached = decoded + 0.5 / self.rate  # A row's times are rounded.
         delays = [0.0, *(delay for start, delay in self.delays if start - delay <= reached)]
         return max(0, round((decoded + delays[-1]) * self.rate))
@@ -128,7 +130,11 @@ def _timed(
     delays: list[tuple[float, float]],
     name: str,
 ) -> Iterator[tuple[float, av.AudioFrame]]:
-    """Each frame directly after the last, unless its timestamp clearly says otherwise.
+    """Yield each frame with its start time in seconds.
+
+    A frame starts where the previous one ended, unless its timestamp differs from that by more than
+    the tolerance. Then the timestamp is used, and a `(start, delay)` pair is appended to `delays`,
+    as described for `Recording.delays`.
 
     Each such change of the delay is added to `delays`.
     """
@@ -168,7 +174,8 @@ def _frames_of_samples(samples: Array, rate: int) -> Iterator[tuple[float, av.Au
 
 
 def _join(blocks: Iterable[Array]) -> Array:
-    sound = array.array("f")  # It grows in place, where concatenating would take twice the memory.
+    # An `array.array` grows in place. Concatenating the blocks would take twice the memory.
+    sound = array.array("f")
     for block in blocks:
         sound.frombytes(block.data.cast("B"))
     return np.frombuffer(sound, np.float32)

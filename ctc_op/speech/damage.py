@@ -1,4 +1,4 @@
-"""Telling where damage to a file has taken sound away."""
+"""Finds the intervals of sound that were lost because a file is damaged."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import av
 
-# In these formats FFmpeg passes over damaged bytes without an error. Their packets are read in the
-# order of the file, so the bytes that no packet accounts for show it.
+# In these formats FFmpeg skips damaged bytes without an error. But packets arrive in file order, so
+# skipped bytes show as a packet's position running ahead of the total size of earlier packets.
 _SKIPPING_FORMATS = ("matroska", "ogg")
 _SHORTEST_LOSS = 0.25  # in seconds; a shorter hole hardly hides a word
 
@@ -17,13 +17,14 @@ _SHORTEST_LOSS = 0.25  # in seconds; a shorter hole hardly hides a word
 class Damage:
     """Follows a track's packets and frames, and finds the holes that damage left between them.
 
-    A hole in the timestamps alone is a dropout: the file is whole, and never had sound there. It is
-    damage if a packet failed there, if FFmpeg passed over enough bytes to have held the sound, or
-    if the format is FLAC, which cannot describe a dropout.
+    A hole is a gap in the timestamps. With no other evidence it is only a dropout: the file is
+    intact, and never had sound there. It counts as damage if a packet failed to decode there, if
+    FFmpeg skipped enough bytes to have held much of the missing sound, or if the format is FLAC,
+    which cannot represent a dropout.
 
     Attributes:
         has_failures: whether any packet could not be decoded.
-        lost: the `(start, end)` of each such hole, in seconds.
+        lost: the `(start, end)` of each hole that counts as damage, in seconds.
     """
 
     def __init__(self, format_name: str) -> None:
@@ -32,10 +33,11 @@ class Damage:
         self._format = format_name
         self._packet_bytes = self._sound_bytes = self._skipped_bytes = 0
         self._decoded = 0.0  # seconds of sound so far
-        self._end: float | None = None  # of the last frame
-        self._has_failed = False  # since that frame
-        # The bytes skipped up to each of the last two frames. In Ogg, the first frame after the
-        # damage still has the time from before it, so the hole shows one frame late.
+        self._end: float | None = None  # when the last frame ended, in seconds
+        self._has_failed = False  # whether a packet has failed since the last frame
+        # The value of `_skipped_bytes` at each of the last two frames. Two are needed because in
+        # Ogg the first frame after the damage still has a timestamp from before it, so the hole
+        # shows one frame later than the skipped bytes.
         self._skipped_before = deque([0], maxlen=2)
 
     def note_packet(self, packet: av.Packet[Any], is_sound: bool) -> None:
@@ -58,7 +60,7 @@ class Damage:
         self._skipped_before.append(self._skipped_bytes)
 
     def _is_loss(self, hole: float) -> bool:
-        """Whether a hole of these seconds, since the last frame, is the work of damage."""
+        """Whether a gap of `hole` seconds after the last frame was caused by damage."""
         if hole < _SHORTEST_LOSS:
             return False
         bytes_of_hole = hole * self._sound_bytes / self._decoded

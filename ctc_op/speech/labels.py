@@ -9,10 +9,11 @@ from ctc_op.vocabulary.vocabulary import VocabularyLike, resolver_of
 
 
 def spell(text: str, vocabulary: VocabularyLike) -> list[int]:
-    """The labels to train on for `text`. A separator that is a token follows each word.
+    """The labels to train on for `text`. If words are divided by a token, it follows each word.
 
-    Case, accents and punctuation do not matter. Digits and symbols that the vocabulary lacks are a
-    ValueError, since they are spoken and only the writer knows how.
+    Case, accents and punctuation do not matter. A digit or a symbol that the vocabulary lacks
+    raises a ValueError: it cannot be dropped, since it is spoken, and only the text's author knows
+    how it was pronounced.
     """
     resolver = resolver_of(vocabulary)
     speller = resolver.speller(resolver.resolve_without_blank())
@@ -26,7 +27,7 @@ def spell(text: str, vocabulary: VocabularyLike) -> list[int]:
 
 
 def _is_lacking(character: str, speller: Speller) -> bool:
-    """Whether it would be spoken, though the vocabulary has no token for it."""
+    """Whether the character would be spoken, but the vocabulary cannot write it."""
     is_symbol = unicodedata.category(character) in ("Sm", "So")
     is_said = (is_symbol and character != "|") or bool(speller.parts(character))
     return is_said and speller.alphabet.fold(character) is None

@@ -39,7 +39,7 @@ class Model:
         return int(self.extractor.sampling_rate)
 
     def frames_of(self, features: int) -> int:
-        """How many frames the network gives for an input of this length, as its loss counts."""
+        """The number of output frames for an input of this length, as the model's loss counts."""
         for name in ("_get_feat_extract_output_lengths", "_get_subsampling_output_length"):
             if hasattr(self.module, name):
                 return int(getattr(self.module, name)(torch.tensor([features]))[0])
@@ -47,9 +47,10 @@ class Model:
 
     def samples_per_frame(self) -> int:
         # The configuration's `inputs_to_logits_ratio` leaves out wav2vec2's adapter layers and any
-        # filter bank, and some models lack it. So the two stages are asked for their lengths.
+        # filter bank, and some models lack it. So measure the two ratios directly: the feature
+        # extractor's outputs per second of sound, and the network's inputs per output frame.
         one, two = (self.input_length(self.extract([np.zeros(n * self.rate)])) for n in (1, 2))
-        many = 10**9  # so that the padding at the edges does not count
+        many = 10**9  # an input so long that the padding at its edges is negligible
         return round(self.rate / (two - one) * many / self.frames_of(many))
 
     def extract(self, pieces: list[Any]) -> Any:
@@ -80,7 +81,8 @@ def load(name: str, language: str | None) -> Model:
     tokens = _tokens(name, tokenizer, module.config.vocab_size)
     blank = getattr(module.config, "blank_token_id", module.config.pad_token_id)
     if language is not None and tokenizer.pad_token in tokens:
-        blank = tokens.index(tokenizer.pad_token)  # The configuration is that of one language.
+        # The configuration's blank is for the default language only, so ask the tokenizer.
+        blank = tokens.index(tokenizer.pad_token)
     if blank is not None and blank not in range(len(tokens)):
         raise ValueError(f"the blank of {name}, class {blank}, is not one of its classes")
     return Model(module.float().eval(), extractor, tokens, blank, _delimiter(tokenizer, tokens))
@@ -102,7 +104,11 @@ def _set_language(tokenizer: Any, language: str) -> None:
 
 
 def _check_weights(name: str, report: dict[str, Any]) -> None:
-    """Transformers fills missing weights with random numbers, and drops those it has no use for."""
+    """Refuse a checkpoint that does not match the model's configuration.
+
+    Transformers would accept it: it fills missing weights with random numbers, and drops the
+    weights that it has no use for.
+    """
     missing = sorted(key for key in report["missing_keys"] if not _ONLY_FOR_TRAINING.search(key))
     if any(map(_OUTPUT_LAYER.search, missing)):
         raise ValueError(f"the model {name} has no CTC layer; choose one that is fine-tuned")
@@ -113,13 +119,15 @@ def _check_weights(name: str, report: dict[str, Any]) -> None:
 
 
 def _tokens(name: str, tokenizer: Any, classes: int) -> list[str | None]:
-    # With a vocabulary for each language, `get_vocab` mixes in the added tokens of another one.
+    # If the tokenizer has a vocabulary for each language, `get_vocab` mixes in the added tokens of
+    # another language. So only its ids are used, and their tokens are looked up again.
     known = sorted({*range(tokenizer.vocab_size), *tokenizer.get_vocab().values()})
     token_of = dict(zip(known, tokenizer.convert_ids_to_tokens(known), strict=True))
     tokens = [token_of.get(label) for label in range(classes)]
 
-    # Special tokens often lie beyond the classes. The classes in turn may include a blank that has
-    # no token, or be padded to a multiple of 8 or 64.
+    # Some mismatch in size is normal. The tokenizer often has special tokens beyond the model's
+    # last class. And the model may have classes without a token: a blank, or padding of the output
+    # layer to a multiple of 8 or 64.
     special = {*tokenizer.all_special_tokens, None}
     has_surplus = any(token_of[c] not in special for c in range(classes, tokenizer.vocab_size))
     if has_surplus or tokens.count(None) > (63 if classes % 64 == 0 else 8):
@@ -131,7 +139,8 @@ def _tokens(name: str, tokenizer: Any, classes: int) -> list[str | None]:
 
 
 def _delimiter(tokenizer: Any, tokens: list[str | None]) -> str | None:
-    # Transformers 5 loads a saved delimiter into the map, and leaves the attribute at its default.
+    # Transformers 5 loads a saved delimiter into `special_tokens_map`, and leaves the attribute
+    # `word_delimiter_token` at its default. So the map is tried first.
     saved = tokenizer.special_tokens_map.get("word_delimiter_token")
     for delimiter in (saved, getattr(tokenizer, "word_delimiter_token", None)):
         if delimiter is not None and delimiter in tokens:

@@ -21,8 +21,12 @@ if TYPE_CHECKING:
     import av
 
 _BLOCK_SECONDS = 30
-_LONGEST_FILL = 10.0  # in seconds; the filter holds all the silence for one dropout in memory
-_EMPTY_PEAK, _FAINT_POWER = 0.03, 0.01  # the centre's, as a share of that of the channels' mean
+# FFmpeg's resampler builds all the silence for a gap in memory at once. So a long gap is filled in
+# steps of this many seconds, by sending it one silent sample at each step.
+_LONGEST_FILL = 10.0
+# The centre channel counts as empty if its peak is below the first fraction of the downmix's peak,
+# and as faint if its power is below the second fraction of the downmix's power.
+_EMPTY_PEAK, _FAINT_POWER = 0.03, 0.01
 
 # Speech rises and falls with each syllable, where music and noise are steadier. A second counts as
 # speech if a third of its 20 ms windows have less than a tenth of its mean power.
@@ -30,9 +34,13 @@ _WINDOWS_PER_SECOND, _QUIET_POWER, _QUIET_SHARE = 50, 0.1, 1 / 3
 
 
 def mix(frames: Iterable[tuple[float, av.AudioFrame]], rate: int) -> Iterator[Array]:
-    """Blocks of float32 samples, in which each frame lies at the second that is given with it."""
+    """Mix and resample `(start in seconds, frame)` pairs into blocks of mono float32 samples.
+
+    Each frame is placed at its start time, and any gap before it is filled with silence.
+    """
     written = 0
-    # A broadcast can change its format on the way, and a filter graph takes only one format.
+    # A broadcast can change its sample format, channel layout or rate midway. A filter graph
+    # accepts only one input format, so each run of like frames gets a new graph.
     for _, alike in itertools.groupby(frames, lambda pair: _format_of(pair[1])):
         first = next(alike)
         graph = _Graph(first[1], rate, written / rate)
@@ -53,7 +61,8 @@ class _Graph:
 
         names = [channel.name for channel in template.layout.channels]
         self.has_named_channels = "NONE" not in names
-        if not self.has_named_channels and len(names) in (6, 8):  # FFmpeg assumes 5.1 and 7.1 too.
+        if not self.has_named_channels and len(names) in (6, 8):
+            # Six or eight unnamed channels are taken for 5.1 or 7.1, as FFmpeg also assumes.
             names = [channel.name for channel in av.AudioLayout(f"{len(names)}c").channels]
 
         self._origin = self._reached = origin
@@ -74,7 +83,7 @@ class _Graph:
         graph.set_audio_frame_size(_BLOCK_SECONDS * rate)
 
     def run(self, frames: Iterable[tuple[float, av.AudioFrame]]) -> Iterator[list[Array]]:
-        """The candidates for each block."""
+        """Filter the frames, and yield the list of candidate mixes for each block of output."""
         for start, frame in frames:
             while start > self._reached + 2 * _LONGEST_FILL:
                 yield from self._push(self._reached + _LONGEST_FILL, _silence_like(frame))
@@ -109,7 +118,11 @@ def _silence_like(frame: av.AudioFrame) -> av.AudioFrame:
 
 
 def _pan_arguments(names: list[str]) -> str:
-    """The candidates: the channels' mean, left minus right, and the centre if there is one."""
+    """The `pan` filter's arguments, which make one output channel for each candidate mix.
+
+    The candidates are the mean of all channels except LFE, left minus right, and the centre channel
+    if there is one. Mono input is its own only candidate.
+    """
     if len(names) == 1:
         return "mono|c0=c0"
     mixed = [i for i, name in enumerate(names) if not name.startswith("LFE")] or [0]
@@ -126,15 +139,18 @@ def _pan_arguments(names: list[str]) -> str:
 def _choose(candidates: list[Array], rate: int, has_named_channels: bool) -> Array:
     mixed = candidates[0]
     if len(candidates) > 1 and _power(candidates[1]) > 2 * _power(mixed):
-        # The channels cancel. Adding their difference leaves the left ones alone.
+        # Left and right have opposite polarity, so they cancel in the mean. Adding the difference
+        # to the mean removes the right channels and keeps the left ones.
         mixed = mixed + candidates[1]
     if len(candidates) < 3:
         return mixed
 
     centre = candidates[2]
-    # Peaks are compared, since one short line has little power beside a whole block of music.
+    # Compare peaks rather than powers: one short line of dialogue has little power beside a whole
+    # block of music.
     is_audible = np.abs(centre).max() > _EMPTY_PEAK * np.abs(mixed).max()
-    # Channels without names may be one microphone for each speaker, rather than a film's.
+    # Prefer the centre only if the file names its channels. Unnamed channels may be one microphone
+    # for each speaker, and the centre alone would then lose the other speakers.
     if has_named_channels and is_audible and _has_speech(centre, rate):
         return centre
     is_faint = _power(centre) < _FAINT_POWER * _power(mixed)

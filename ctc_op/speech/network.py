@@ -13,9 +13,9 @@ from ctc_op._core.arrays import Array
 from ctc_op.speech import precision
 from ctc_op.speech.loading import first_line, load
 
-# Attention needs memory for the square of its input, so a long recording is run in chunks that
-# overlap. Before macOS 15.1 a convolution on the GPU has at most 65,536 outputs, and wav2vec2's
-# first makes one for every 5 samples.
+# Attention's memory is quadratic in the input's length, so a long recording is run in overlapping
+# chunks. The chunk size also respects a limit of macOS before 15.1, where a convolution on the GPU
+# has at most 65,536 outputs: wav2vec2's first convolution makes one for every 5 samples.
 _CHUNK, _CONTEXT = 320_000, 32_000  # in samples; a chunk includes the context on both its sides
 _BATCH_SIZES = {"cuda": 8}  # in chunks; one already keeps a CPU busy
 _BAR = "listening: {l_bar}{bar}| {remaining} left"
@@ -48,7 +48,7 @@ class Network:
         self.model.module.to(self._device)
 
     def logits(self, samples: Array) -> Array:
-        """The logits of each chunk without its context, end to end."""
+        """Run the model on overlapping chunks, trim the overlaps, and concatenate the logits."""
         _guard_against_fork()
         context = _CONTEXT // self.stride
         step = _CHUNK // self.stride - 2 * context  # in frames
@@ -92,7 +92,7 @@ class Network:
 
 
 def _guard_against_fork() -> None:
-    """A forked worker would wait for ever for its parent's OpenMP threads, which it lacks."""
+    """Use one thread in a forked child, which would hang waiting for its parent's OpenMP pool."""
     if os.getpid() != _FIRST_PROCESS:
         torch.set_num_threads(1)
 

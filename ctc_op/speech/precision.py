@@ -8,9 +8,10 @@ import torch
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
-# In some attention layers all keys share a large offset, and only their small differences matter.
-# Rounding loses those. The two such layers of wav2vec2-base cause nine tenths of its error in
-# bfloat16. They are known by the bias of their keys, which in most layers is below 1.
+# In some attention layers all keys share a large offset, and only the small differences between the
+# keys matter. Rounding loses those differences. The two such layers of wav2vec2-base cause nine
+# tenths of its error in bfloat16. A layer is kept in float32 if the bias of its key projection has
+# an element larger than this. In most layers that bias is below 1.
 _LARGE_KEY_BIAS = 8.0
 
 
@@ -26,12 +27,13 @@ def choose_dtype(dtype: str | torch.dtype | None, device: torch.device) -> torch
 def prepare(module: torch.nn.Module, dtype: torch.dtype, device: torch.device) -> None:
     """Make a float32 network ready to run under `torch.autocast` with this dtype."""
     for name, child in module.named_children():
-        # Scores in bfloat16 would be multiples of 1/8, and so would often tie.
+        # The output layer stays in float32: in bfloat16, logits of the usual size are multiples of
+        # 1/8, so classes would often tie.
         if name.endswith("_head") or _has_large_keys(child):
             _keep_in_float32(child, device)
         elif isinstance(child, torch.nn.Linear):
-            # Autocast would convert these weights again on every call. They become new parameters,
-            # since the output layer may share the old ones.
+            # Convert the weights once, or autocast would do it on every call. They become new
+            # parameters, since the output layer may share the old ones and must stay in float32.
             for key, weight in list(child.named_parameters(recurse=False)):
                 setattr(child, key, torch.nn.Parameter(weight.to(dtype), requires_grad=False))
         else:

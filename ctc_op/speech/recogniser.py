@@ -30,8 +30,8 @@ class Recogniser:
     arguments, and loads the model again where it is opened.
 
     Args:
-        name: on Hugging Face, or a folder.
-        device: as PyTorch names it. By default a GPU if PyTorch sees one.
+        name: the model's name on Hugging Face, or the path of its folder.
+        device: a PyTorch device, such as "cpu" or "cuda:0". By default a GPU if PyTorch sees one.
         progress: whether to show a progress bar, if stderr is a terminal.
         language: for a model with an adapter for each language, as MMS has, a code such as "fra".
         dtype: "float32", "bfloat16" or "float16", or PyTorch's dtype. By default bfloat16 on a
@@ -39,7 +39,7 @@ class Recogniser:
 
     Attributes:
         vocabulary: the model's tokens. This and the next three are what `align_text` needs.
-        blank: the blank's class, as the model's own loss has it.
+        blank: the class that the model's own CTC loss uses as the blank.
         separator: what marks the boundaries of words.
         frame_seconds: how long a frame lasts.
     """
@@ -67,7 +67,8 @@ class Recogniser:
         }
         model = network.model
         self.vocabulary = model.tokens
-        # A tokenizer may name a word delimiter that its subwords make no use of.
+        # A subword tokenizer may name a word delimiter that it never uses, since its subword
+        # affixes show the word boundaries. The delimiter is then ignored.
         has_subwords = subword_affix(list(filter(None, model.tokens))) is not None
         self._vocabulary = Vocabulary(
             model.tokens,
@@ -133,7 +134,11 @@ class Recogniser:
         return self._network.logits(samples), samples
 
     def _finished(self, found: TextAlignment, audio: Audio, samples: Array) -> TextAlignment:
-        """With acoustic word boundaries, and the file's path if a loader would read this track."""
+        """Move the word times to acoustic boundaries, and attach the recording's path.
+
+        The path goes into the rows of a training set. So it is attached only for the file's default
+        track, which is the one that a data loader would read.
+        """
         found = found.refined((samples, self._network.rate))
         if isinstance(audio, Recording) and audio.is_default_track:
             return dataclasses.replace(found, audio=audio.path, _delays=audio.delays)

@@ -11,7 +11,7 @@ _ADVICE = "Save it as UTF-8, or name its encoding with --encoding, such as cp125
 
 
 def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
-    """A file's text, by its byte-order mark if it has one, and otherwise in `encoding` or UTF-8.
+    """Read a text file. A byte-order mark decides its encoding, or else `encoding` or UTF-8.
 
     Nothing in a file tells one legacy encoding from another, so none is guessed.
 
@@ -33,7 +33,7 @@ def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
         line = _line_after(error.object[: error.start].decode(error.encoding, "replace"))
         shown = error.encoding if error.encoding.startswith("utf") else name
         raise ValueError(f"line {line} of {path} is not {shown} text. {_ADVICE}") from None
-    if "\0" in text:  # such as UTF-16 without its mark
+    if "\0" in text:  # as when UTF-16 without a byte-order mark is read as UTF-8
         line = _line_after(text.partition("\0")[0])
         raise ValueError(f"line {line} of {path} is not {name} text: it has a NUL. {_ADVICE}")
     return str(text)

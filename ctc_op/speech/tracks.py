@@ -20,15 +20,18 @@ LONGEST_RECORDING: float = lib.CTC_OP_MAX_FRAMES / 50  # in seconds, at wav2vec2
 _VIDEO_FORMATS = ("mov", "matroska")  # FFmpeg's names for MP4 and WebM begin with these too.
 _DURATION_TOLERANCE = 1.0  # in seconds; containers state their duration only roughly
 
-# The clock of a broadcast format, such as MPEG-TS, may jump at a splice. As in FFmpeg's command, a
-# step back or forward by more than these many seconds is such a jump. A shorter one is a dropout.
+# The largest steps `(back, forward)`, in seconds, that timestamps may take between packets. A
+# larger step is a discontinuity of the clock, and `_Clock` removes it. A smaller step forward is a
+# dropout, which becomes silence. Broadcast formats such as MPEG-TS have discontinuities at splices,
+# and their limits here are those of FFmpeg's command.
 _BROADCAST_STEPS = 0.1, 10.0
-# In other formats every step forward is a dropout. They step back only where files were joined.
+# In other formats a step forward may be a dropout of any length, and timestamps step back only
+# where files were concatenated.
 _FILE_STEPS = 1.0, math.inf
 
-# These formats state their size in bytes, and FFmpeg shortens the duration to fit a shorter file.
-# A program that writes to a pipe cannot go back to fill in the size. It leaves 0 there, or a number
-# near 2 or 4 GB.
+# When a file in one of these formats is truncated, FFmpeg shortens the duration to fit, so only the
+# size in the header reveals the truncation. But a program that writes to a pipe cannot go back to
+# fill in that size, and leaves a placeholder: 0, or a number near 2 or 4 GB.
 _RIFF_FORMATS = ("wav", "avi")
 _LEAST_PLACEHOLDER_SIZE = 0x7F00_0000
 _SIZE_TOLERANCE = 1000  # in bytes; some programs count the header twice
@@ -43,7 +46,7 @@ def check_duration(name: str, seconds: float) -> None:
 
 
 class Track:
-    """One sound track of a file. The flags are known once `frames` has been read to its end.
+    """One sound track of a file. Its attributes are valid once `frames` is exhausted.
 
     Attributes:
         is_default: whether it is the track that FFmpeg's command would choose.
@@ -58,7 +61,7 @@ class Track:
         self.damage = Damage("")
 
     def frames(self) -> Iterator[tuple[float | None, av.AudioFrame]]:
-        """Each decoded frame, after its start in seconds, if it has a timestamp."""
+        """Yield `(start in seconds, decoded frame)`. The start is None without a timestamp."""
         import av
 
         try:
@@ -79,7 +82,11 @@ class Track:
         return av.open(f"file:{self._path}", metadata_errors="ignore")
 
     def _refuse_if_too_long(self, container: InputContainer) -> None:
-        """Unless the header rules it out, go through the timestamps before decoding anything."""
+        """Raise a ValueError if the track is too long, before any time is spent on decoding.
+
+        If the header states no duration, or one over the limit, this reads through the packets
+        once, and `_packets` checks their timestamps. A pipe cannot be read twice, so it is skipped.
+        """
         stated = _stated_duration(container)
         if (stated is None or stated > LONGEST_RECORDING) and os.path.isfile(self._path):
             with self._open() as again:
@@ -103,8 +110,9 @@ class Track:
                 start = None if frame.time is None else frame.time - origin
                 self.damage.note_frame(start, frame.samples / frame.rate)
                 yield start, frame
-        # Without a stated duration, a broken last packet is the only sign of a cut. But the
-        # recording of a broadcast stops anywhere, and an MP3 may end with any kind of tag.
+        # If the header states no duration, the only sign of truncation is a last packet that fails
+        # to decode. That is normal in two cases: a recording of a broadcast can stop in the middle
+        # of a packet, and an MP3 may end with a metadata tag that is not audio.
         may_end_anywhere = _is_broadcast(container) or container.format.name == "mp3"
         if last_packet_failed and _stated_duration(container) is None and not may_end_anywhere:
             self.is_cut_short = True
@@ -133,14 +141,19 @@ class Track:
     def _packets(
         self, container: InputContainer, stream: av.AudioStream
     ) -> Iterator[av.Packet[Any]]:
-        """The stream's packets, with any jumps of the clock taken out of their timestamps."""
+        """Yield the stream's packets, with clock discontinuities removed from their timestamps.
+
+        After the last packet, this sets `is_cut_short` if the header states a duration.
+        """
         origin, stated = _origin(container), _stated_duration(container)
         steps = _BROADCAST_STEPS if _is_broadcast(container) else _FILE_STEPS
         latest = origin + (stated or math.inf) + _DURATION_TOLERANCE
         sound, picture = _Clock(origin, steps, latest), _Clock(origin, steps, latest)
         video = container.streams.best("video")
-        reached, ends_inside_packet = 0.0, False  # over all streams: a video may outlast its sound
-        # For MP3 files that were joined, FFmpeg estimates the duration from the size and this rate.
+        # Both of these cover all streams, since a video may outlast its sound.
+        reached, ends_inside_packet = 0.0, False
+        # For concatenated MP3 files, FFmpeg estimates the duration from the file's size and this
+        # bit rate. The length of what was read is estimated in the same way, to be comparable.
         bit_rate, bits = stream.bit_rate if container.format.name == "mp3" else None, 0
 
         for packet in _demux(container):
@@ -186,8 +199,9 @@ class _Clock:
     def advance(self, start: float, length: float, picture: _Clock | None = None) -> None:
         step = start + self.correction - self.now
         if step < -self._back or step > self._forward or self.now + step > self._latest:
-            # If the picture ran on up to this time, the sound was really missing for so long.
-            # Otherwise the clock jumped, and a player carries on without a pause.
+            # If the video stream has played on up to this timestamp, the sound was really missing
+            # for that long, so the gap is kept. Otherwise the clock jumped, and the packet is moved
+            # to follow the previous one without a pause, as in a player.
             if picture and self._is_in_step_with(picture, start):
                 self.correction = picture.correction
             else:
@@ -224,7 +238,8 @@ def _has_flag(container: InputContainer, name: str) -> bool:
 
 def _origin(container: InputContainer) -> float:
     """The timestamp that a player shows as 0, which is that of the earliest stream."""
-    # Sound that was copied out of a video keeps its delay, so that its times fit the video.
+    # A lone stream in a video container was probably extracted from a video. Its start time is kept
+    # as a delay, so that its times still match that video.
     is_copied = len(container.streams) == 1 and container.format.name.startswith(_VIDEO_FORMATS)
     return 0.0 if is_copied else (container.start_time or 0) / 1e6
 
@@ -240,7 +255,7 @@ def _stated_duration(container: InputContainer) -> float | None:
 
 
 def _missing_bytes(path: str) -> int | None:
-    """How much shorter a WAV or AVI file is than its header says, or None if that says nothing."""
+    """How many bytes shorter a WAV or AVI file is than its header says, or None if unknown."""
     if not os.path.isfile(path):
         return None
     with open(path, "rb") as file:

@@ -12,14 +12,16 @@ from ctc_op.vocabulary.tokens import Tokens, is_special, is_unknown
 _BLANK = re.compile(r"(?i)[<\[](?:(?:ctc[-_]?)?bla?n?k|ctc)[>\]]")
 _EPSILON = re.compile(r"(?i)[<\[]eps(?:ilon)?[>\]]")
 _PADDING = re.compile(r"(?i)|[<\[]pad[>\]]")
-# These have a job of their own, but some models use one of them for the blank too.
+# The unknown, start and end tokens. Some models also use one of them as the blank.
 _OTHER_JOB = re.compile(r"(?i)unk|</?s>|[bes]os")
 _PLACEHOLDERS = set("_-*^~#∅εϵ")  # what people write for the blank in a string of letters
 _FAIRSEQ_START = ("<s>", "<pad>")  # fairseq's own models take <s> for the blank
 
-# A blank is the likeliest class in many frames. These say how many are convincing.
+# The blank is the likeliest class in many frames, which it is said to "win". To overrule the
+# conventional blank, a candidate must win at least this share of the frames.
 _LEAST_SHARE_OF_FRAMES = 0.25
-_LEAST_LEAD = 4  # times the frames of any other candidate
+# A candidate leads clearly if it wins over this many times as many frames as any other.
+_LEAST_LEAD = 4
 _AMPLE_FRAMES = 8
 
 
@@ -27,7 +29,7 @@ class BlankCandidates(NamedTuple):
     """The classes that the tokens allow to be the blank."""
 
     usual: int | None  # the one that a convention gives, if any does
-    others: Sequence[int] = ()  # only scores can show that it is one of these
+    others: Sequence[int] = ()  # the rest, which are chosen only on the evidence of scores
 
     @property
     def all(self) -> list[int]:
@@ -35,7 +37,7 @@ class BlankCandidates(NamedTuple):
 
 
 def blank_candidates(tokens: Tokens, classes: int) -> BlankCandidates:
-    """docs/vocabularies.md has these rules as a table, with the models that follow each."""
+    """The classes that may be the blank. docs/vocabularies.md has these rules as a table."""
     texts, last = tokens.texts[:classes], classes - 1
     first = texts[0] if texts else None
     named, epsilons, paddings = (_matching(name, texts) for name in (_BLANK, _EPSILON, _PADDING))
@@ -57,7 +59,8 @@ def blank_candidates(tokens: Tokens, classes: int) -> BlankCandidates:
             return BlankCandidates(0)
         if not _may_stand_for_blank(first):
             return _only_one_of(reused)
-        # Padding among the first few special tokens may be there only because the tokenizer has it.
+        # Padding that was appended to the vocabulary is usually the blank. But padding among the
+        # first few special tokens may just be the tokenizer's default, and proves nothing.
         is_appended = len(reused) == 1 and reused[0] >= min(4, last)
         if is_appended and _OTHER_JOB.search(first):
             return BlankCandidates(reused[0], [0])
@@ -106,15 +109,17 @@ def choose_blank(tokens: Tokens, candidates: BlankCandidates, wins: Array | None
     if leader is not None and wins[leader] >= max(2, _LEAST_SHARE_OF_FRAMES * wins.sum()):
         return leader
     if candidates.usual is None and all(map(tokens.spells_nothing, candidates.others)):
-        # None of these is text, so even one frame tells. Without any, the choice changes no word.
+        # No candidate writes any text, so a lead of even one frame is enough. If no candidate wins
+        # any frame, the choice changes no word, and the first is taken.
         return leader if wins[candidates.all].any() else candidates.others[0]
     return candidates.usual
 
 
 def is_blank_evident(tokens: Tokens, candidates: BlankCandidates, wins: Array) -> bool:
-    """Whether more frames are not worth looking at.
+    """Whether the frames so far settle the blank, so that no more need be examined.
 
-    A letter or a space can lead for a while, as in the margin of an image, so it is never evident.
+    A letter or a space can win many frames in a row, as in the margin of an image. So a leader
+    settles it only if it is the conventional blank, or a class that writes no text.
     """
     leader = _clear_leader(candidates, wins)
     if leader is None or wins[leader] < _AMPLE_FRAMES:

@@ -17,16 +17,18 @@ _OPTIONAL_DIACRITICS = re.compile(
     "[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7"
     "\u0610-\u061a\u0640\u064b-\u0652\u0656-\u065f\u0670\u06d6-\u06dc\u06df-\u06e4\u0730-\u074a]"
 )
-# Arabic keyboards and encodings have the first of each pair, and Persian and Urdu ones the second.
+# Two forms each of the letters yeh and kaf, which may stand in for one another. Arabic keyboards
+# and encodings have the first of each pair, and Persian and Urdu ones the second.
 _VARIANTS = {"\u064a": "\u06cc", "\u0643": "\u06a9"}
 _VARIANTS |= {second: first for first, second in _VARIANTS.items()}
 _FIRST_PHONETIC_LETTER = "\u0250"  # Before the IPA's block, every letter is an ordinary Latin one.
-_FEW_LETTERS = 10  # A model with fewer of a script has them only by accident.
+# A model supports a script if it has this many of its letters. Fewer are taken to be strays.
+_FEW_LETTERS = 10
 _ONE_FORM = str.maketrans(dict.fromkeys(APOSTROPHES, "'") | {"\u0131": "i"})
 # Latin-1's visible characters, and typographers' dashes, quotation marks and ellipsis.
 _ONE_COLUMN_EACH = re.compile("[ -~\xa0-\xac\xae-\xff\u2010-\u2027]*")
 _ACCENTED_GREEK = "άέήίόύώ"
-# Capitals lose the dot of i and the accents of Greek.
+# The diacritics that text in capitals does not reliably show: the dot of i, and Greek accents.
 _LOST_IN_CAPITALS = re.compile("(?<=i)\u0307|(?<=[\u03b1-\u03c9])\u0301")
 
 
@@ -78,9 +80,7 @@ def _script_of(letter: str) -> str:
 
 
 def likeness(word: str) -> str:
-    """Equal for two ways to write one word: in any case or normal form, with optional diacritics
-    or without.
-    """
+    """A key for comparing words that ignores case, Unicode normal form and optional diacritics."""
     folded = unicodedata.normalize("NFD", word).casefold().translate(_ONE_FORM)
     if folded.isascii():
         return folded
@@ -90,8 +90,9 @@ def likeness(word: str) -> str:
 def shared_capitals(first: Set[str], second: Set[str]) -> dict[int, str]:
     """A table that makes `text.translate(table).upper()` the same for a word in either alphabet.
 
-    Plain upper case merges some letters and keeps others apart. This keeps a distinction only if
-    both alphabets make it.
+    `str.upper` alone merges some letters, such as dotted and dotless i, and keeps others apart,
+    such as Greek vowels with and without an accent. With the table, such a distinction is kept only
+    if both alphabets make it.
     """
 
     def both_have(letters: str) -> bool:
@@ -106,11 +107,12 @@ def shared_capitals(first: Set[str], second: Set[str]) -> dict[int, str]:
 
 
 class Alphabet:
-    """The characters of one model, and the nearest that they come to any others.
+    """The characters that a model can write, and how to approximate other text with them.
 
     Args:
-        characters: those that its tokens hold whole.
-        single_bytes: those that are tokens by themselves, and so can make up further characters.
+        characters: the characters that occur complete in the model's tokens.
+        single_bytes: the byte values that have a token of their own. Further characters can be
+            written as sequences of these.
         bytes_write_anything: whether those bytes may make up digits and symbols, and not only
             letters. A speech model that has no token for a digit says numbers in words.
 
@@ -141,7 +143,8 @@ class Alphabet:
         self._dotted_capital = "İ" if is_turkic and "İ" in characters else "I"
         self._sharp_s = next((s for s in "ẞß" if s in characters), "SS")
 
-        # NFC takes apart some letters that models have whole, as in Bengali and Hindi.
+        # NFC decomposes some letters, as in Bengali and Hindi, that a model may have as single
+        # characters. This table recomposes them.
         normal = {unicodedata.normalize("NFC", c): c for c in characters}
         self._rejoined = {parts: c for parts, c in normal.items() if len(parts) > 1}
 
@@ -152,8 +155,10 @@ class Alphabet:
         )
 
     def fold(self, text: str) -> str | None:
-        """The nearest that it can write: the text itself, or else the text in the model's letter
-        case, or else that without the accents which the model lacks. None if there is no such form.
+        """The closest form of `text` that the alphabet can write, or None if there is none.
+
+        It tries the text itself, then the text in the model's letter case, and then also removes
+        the accents that the model lacks.
         """
         if self.characters.issuperset(text):
             return text
@@ -178,7 +183,7 @@ class Alphabet:
 
     @cached_property
     def _other_scripts(self) -> set[str]:
-        """Those that it has beside Latin."""
+        """The scripts other than Latin that the alphabet supports."""
         counts = Counter(_script_of(c) for c in self.characters if c.isalpha())
         return {script for script, count in counts.items() if count >= _FEW_LETTERS} - {"LATIN"}
 
@@ -206,7 +211,8 @@ class Alphabet:
     def _in_each_case(self, text: str) -> Iterator[str]:
         yield text
         yield self._lower(text)
-        # Capitals spell out ß and ligatures, but so can the small letters of a model that has both.
+        # `upper` expands ß and ligatures into several capitals. Skip that for a model with both
+        # cases, so that `_fold_character` expands them into small letters instead.
         if not (self.has_both_cases and len(text.upper()) > len(text)):
             yield self._upper(text)
 

@@ -40,7 +40,8 @@ class Pieces:
 
     def __init__(self, tokens: Tokens, separator: str) -> None:
         self.tokens, self.separator = tokens, separator
-        # With separator="" a text has a space between all tokens. Subtitles in Chinese must not.
+        # True if separator="" and most tokens are in a script without spaces, such as Chinese.
+        # Decoded text then has a space between all tokens, which subtitles must leave out.
         self.is_spaced_out = not separator and (
             sum(has_unspaced(text[-1]) for text in tokens.ordinary) > len(tokens.ordinary) / 2
         )
@@ -63,7 +64,7 @@ class Pieces:
 
     @cached_property
     def _plain_pieces(self) -> list[tuple[bytes, bool, bool, bool]]:
-        """Python unpacks a plain tuple several times as fast as a named one."""
+        """The pieces as plain tuples, which Python unpacks several times as fast as named ones."""
         return [piece[:] for piece in self._pieces]
 
     @cached_property
@@ -89,7 +90,8 @@ class Pieces:
     def words(self, labels: Sequence[int]) -> list[tuple[str, list[int]]]:
         """The words that `labels` spell: each one's text, and where in `labels` its pieces are.
 
-        In a script without spaces a word ends wherever one can, between two tokens.
+        In a script without spaces, words are split at every token boundary that `word_starts`
+        allows.
         """
         pieces, count = self._plain_pieces, len(self._pieces)
         groups: list[tuple[bytes, list[int]]] = []
@@ -141,7 +143,8 @@ class Pieces:
             coded, spaces = bytes(_BYTE_OF[character] for character in text), None
         else:
             coded, spaces = text.encode(errors="surrogateescape"), b" "
-        if text == token and coded and 0x80 <= coded[0] < 0xC0:  # the rest of a character
+        if text == token and coded and 0x80 <= coded[0] < 0xC0:
+            # A UTF-8 continuation byte is in the middle of a character, so it cannot begin a word.
             begins = False
         starts_with_space, inner = coded.lstrip(spaces) != coded, coded.strip(spaces)
         ends_with_space = bool(inner) and coded.rstrip(spaces) != coded
@@ -151,8 +154,9 @@ class Pieces:
 def _without_affix(token: str, separator: str) -> tuple[str, bool, bool]:
     """A token's text, and whether it begins and whether it ends a word.
 
-    With ## and @@ it is the lack of an affix that shows a boundary. Their tokenizers also put one
-    around each Chinese character, where the text has no space.
+    With ## and @@, a word boundary is shown by the absence of the affix. Those tokenizers, and the
+    ones that use </w>, also put a boundary around each Chinese character. The text has no space
+    there, so such boundaries are ignored.
     """
     if separator == WORDPIECE:
         text = token.removeprefix(separator)
@@ -169,7 +173,11 @@ def _without_affix(token: str, separator: str) -> tuple[str, bool, bool]:
 
 
 def _stand_for_bytes(tokens: Tokens) -> bool:
-    """Whether the tokens' characters are byte-level BPE's. Then some are continuation bytes."""
+    """Whether each character of the tokens stands for a byte, as in byte-level BPE.
+
+    Accented Latin letters are in that alphabet too, but would all stand for UTF-8 lead bytes. So if
+    any byte is outside ASCII, at least one must be a continuation byte.
+    """
     characters = set("".join(tokens.ordinary))
     if not characters <= _BYTE_OF.keys():
         return False

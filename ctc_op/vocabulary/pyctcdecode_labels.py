@@ -18,14 +18,18 @@ _UNKNOWN = "\N{DOUBLE QUESTION MARK}"
 
 
 def labels_of(given: Iterable[str] | Vocabulary) -> tuple[list[str], bool]:
-    """`labels` and `is_bpe`, by pyctcdecode's rules unless it is a `Vocabulary`."""
+    """Convert tokens to pyctcdecode's `labels` and `is_bpe`.
+
+    A `Vocabulary` supplies its own blank and separator. For plain tokens, they are inferred by
+    pyctcdecode's rules.
+    """
     if isinstance(given, Vocabulary):
         labels = _with_usual_blank_and_separator(given)
     else:
         labels = _all_texts(Tokens(given if isinstance(given, Mapping) else list(given)))
     if twice := [label for label, count in Counter(labels).items() if count > 1]:
         raise ValueError(f"labels has duplicate entries, such as {twice[0]!r}")
-    # A Vocabulary of another kind may have a token such as "##", which is then only text.
+    # In a Vocabulary that is not WordPiece, a token that starts with "##" is ordinary text.
     may_be_wordpiece = not isinstance(given, Vocabulary) or given.separator == WORDPIECE
     is_wordpiece = may_be_wordpiece and any(label.startswith(WORDPIECE) for label in labels)
     is_bpe = is_wordpiece or any(label.startswith(SENTENCEPIECE) for label in labels)
@@ -47,7 +51,8 @@ def tokens_of(labels: list[str], is_bpe: bool) -> dict[str, Any]:
     """The `vocabulary`, `blank` and `separator` with which `BeamDecoder` reads these labels."""
     # Only a prefix divides words in pyctcdecode, so the last character of "▁⁇▁" is dropped.
     tokens = [label[:1] + label[1:].removesuffix(SENTENCEPIECE) for label in labels]
-    # Without either, they may have an affix that pyctcdecode does not know, such as "@@".
+    # With neither "▁" nor " ", leave the separator to be inferred: the labels may have an affix
+    # that pyctcdecode does not know, such as "@@".
     separator = SENTENCEPIECE if is_bpe else " " if " " in labels else None
     return {"vocabulary": tokens, "blank": labels.index(""), "separator": separator}
 

@@ -15,13 +15,14 @@ from ctc_op.vocabulary.pieces import Pieces
 from ctc_op.vocabulary.spelling import Encode, Speller
 from ctc_op.vocabulary.tokens import Tokens, TokensLike, unread_file
 
-# Evidence is weighed after each block, so the outcome does not depend on how a stream is chunked.
+# The scores are judged only at multiples of this many frames, so that the outcome does not depend
+# on how a stream is chunked.
 _BLOCK_FRAMES = 16
 _MOST_FRAMES_FOR_BLANK, _MOST_FRAMES_FOR_SEPARATOR = 13 * _BLOCK_FRAMES, 256 * _BLOCK_FRAMES
 
 
 class Roles(NamedTuple):
-    """Everything about a vocabulary that its tokens may leave open."""
+    """The choices that a list of tokens may leave open: class count, blank and separator."""
 
     classes: int
     blank: int
@@ -29,9 +30,10 @@ class Roles(NamedTuple):
 
 
 class Resolver:
-    """Tokens, and what the user said about them. The arguments are those of `Vocabulary`.
+    """Works out the `Roles` from the tokens and the user's arguments, which are `Vocabulary`'s.
 
-    `strict=False` is for the arguments of a stored object; see `refuse`.
+    With `strict=False`, some errors become warnings, so that an object which an earlier release
+    pickled still loads. See `refuse`.
     """
 
     def __init__(
@@ -87,21 +89,21 @@ class Resolver:
         return self._spellers[roles]
 
     def spells_alike(self, a: Roles, b: Roles) -> bool:
-        """Whether all labels give the same text under both, so that one decoder serves them."""
+        """Whether `a` and `b` decode all labels to the same text, so they can share a decoder."""
         is_same_blank = a.blank == b.blank or all(
             self.tokens.spells_nothing(r.blank) for r in (a, b)
         )
         return a.separator == b.separator and is_same_blank
 
     def certain(self, classes: int) -> Roles | None:
-        """The roles for scores with this many classes, unless the scores' values have a say."""
+        """The roles for this many classes, or None if they depend on the values of the scores."""
         if classes not in self._certain:
             is_open = self.needs_more_frames(classes, None)
             self._certain[classes] = None if is_open else self.resolve(classes)
         return self._certain[classes]
 
     def provisional(self, classes: int | None = None, wins: Array | None = None) -> Roles:
-        """The likeliest roles, to start with until there are scores enough. Nothing is refused."""
+        """The best guess at the roles, for use until enough frames are seen. Doubt is no error."""
         classes = classes or self.classes or blanks.assumed_classes(self.tokens, self.blank)
         candidates = self._blank_candidates(classes)
         blank = blanks.choose_blank(self.tokens, candidates, wins)
@@ -127,7 +129,10 @@ class Resolver:
         return roles
 
     def resolve_without_blank(self, classes: int | None = None, wins: Array | None = None) -> Roles:
-        """The same for a call to which the blank makes no difference, so it may stay in doubt."""
+        """Like `resolve`, for callers that do not need the blank.
+
+        Only doubt about the separator is an error, and `check_fit` is not called.
+        """
         if separators.choose_separator(self.tokens, self._separators, wins) is None:
             space, bar = self._separators
             raise ValueError(
@@ -139,8 +144,9 @@ class Resolver:
     def check_fit(self, roles: Roles) -> None:
         """Refuse tokens that are not those of a model with these classes and this blank.
 
-        They may go on with special tokens, which tokenizers add without telling the model. They may
-        stop short of a last class that is the blank, and a mapping may stop anywhere.
+        There may be more tokens than classes if the extra ones are special tokens, which tokenizers
+        add without enlarging the model. There may be one token fewer if the last class is the
+        blank. A mapping may leave out any number of classes.
         """
         classes, blank, _ = roles
         if (classes, blank) in self._fitting:
@@ -151,7 +157,9 @@ class Resolver:
             raise ValueError(
                 f"vocabulary is for {self.classes} classes, but the scores have {classes}"
             )
-        if blank == 0 and self.lacks_blank(classes):  # Each token would be one class off.
+        if blank == 0 and self.lacks_blank(classes):
+            # The vocabulary has no entry for the blank, so a blank at class 0 would shift all its
+            # tokens by one.
             raise ValueError(
                 f"{sizes}, and class 0 looks like the blank. If it is, put a token for it first. "
                 "If the blank is the last class, pass blank=-1"
@@ -164,7 +172,7 @@ class Resolver:
         self._fitting.add((classes, blank))
 
     def lacks_blank(self, classes: int) -> bool:
-        """Whether the model has one class more than there are tokens, and that is the blank."""
+        """Whether the blank is presumed to be an extra last class, which has no token."""
         return self.blank is None and self._blank_candidates(classes).usual == len(self.tokens) > 0
 
     def needs_more_frames(self, classes: int, wins: Array | None) -> bool:
@@ -229,7 +237,9 @@ class Evidence:
     def provisional(self) -> Roles:
         """The likeliest roles so far, among those that fit the number of classes."""
         roles = self._resolver.provisional(self.classes, self.wins)
-        if self._resolver.lacks_blank(self.classes):  # Evidence against this can only be an error.
+        if self._resolver.lacks_blank(self.classes):
+            # With no token for the blank, only the last class fits. If the scores point to class 0
+            # instead, `resolve` reports that as an error.
             roles = roles._replace(blank=self.classes - 1)
         self._resolver.check_fit(roles)
         return roles

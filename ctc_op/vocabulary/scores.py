@@ -1,4 +1,4 @@
-"""Where scores meet tokens, in the decoder, `align_text` and the pictures."""
+"""Checks scores against a vocabulary, for the decoder, `align_text` and the plots."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from ctc_op._core.views import view_of
 from ctc_op.vocabulary.resolver import Evidence, Resolver, Roles
 
 
-@functools.lru_cache  # Making them takes a few per cent of the time of decoding a short chunk.
+# Cached, because building the options takes a few per cent of the time to decode a short chunk.
+@functools.lru_cache
 def options_for(blank: int, batch_first: bool, from_logits: bool) -> Options:
     return make_options(blank=blank, batch_first=batch_first, from_logits=from_logits)
 

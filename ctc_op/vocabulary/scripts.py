@@ -39,22 +39,23 @@ def has_unspaced(text: str) -> bool:
 
 
 def joins_previous(character: str) -> bool:
-    """Whether no word begins with it: a diacritic, or punctuation other than an opening one."""
+    """Whether the character cannot begin a word, like a diacritic or closing punctuation."""
     if is_punctuation(character):
         return unicodedata.category(character) not in ("Ps", "Pi")
     return is_attached(character) or character in _TRAILING
 
 
 def joins_next(character: str) -> bool:
-    """Whether no word ends with it."""
+    """Whether the character cannot end a word, because it belongs to the next consonant."""
     return character in _LEADING
 
 
 def word_starts(text: str) -> Iterator[int]:
-    """The offsets after the first at which a word may begin, in a text that has no spaces.
+    """The offsets, other than 0, at which a word may begin in a text that has no spaces.
 
-    That is before and after each character of an unspaced script, with its diacritics and
-    punctuation. `WordBoundaries` in native/decode/characters.h follows this rule during a search.
+    A word may begin before and after each character of an unspaced script, but the character keeps
+    its diacritics and punctuation. `WordBoundaries` in native/decode/characters.h follows the same
+    rule during a search.
     """
     if not has_unspaced(text):
         return

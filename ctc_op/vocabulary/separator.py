@@ -16,19 +16,23 @@ _AFFIXES = (SENTENCEPIECE, BYTE_LEVEL, WORDPIECE, *SUFFIXES, "|", " ")
 NAMED_SPACE = re.compile(r"(?i)[<\[]space[>\]]")
 _BAR = "|"
 _OTHER_SPACES = (" ", "<sp>", "<spc>", SENTENCEPIECE, BYTE_LEVEL, ENDS_WORD)
-SPACES_IN_MODELS = (_BAR, SENTENCEPIECE, "<space>", "<sp>", "_")  # as n-gram models of letters have
+# The tokens that character-level n-gram models use for a space.
+SPACES_IN_MODELS = (_BAR, SENTENCEPIECE, "<space>", "<sp>", "_")
 _AMPLE_FRAMES = 8
 
 
 def subword_affix(texts: Sequence[str], least_share: float = 0) -> str | None:
-    """The affix that most of these tokens have, if more than that share of them have it."""
+    """The commonest affix in `texts`, or None unless more than `least_share` of them have it."""
     counts = {affix: sum(_has_affix(text, affix) for text in texts) for affix in _AFFIXES}
     affix = max(counts, key=counts.__getitem__)
     return affix if counts[affix] > least_share * len(texts) else None
 
 
 def _has_affix(text: str, affix: str) -> bool:
-    """Not for a run of symbols such as "###" or "||", which any vocabulary may have."""
+    """Whether the token is a subword with this affix.
+
+    A run of symbols such as "###" or "||" does not count, since any vocabulary may have one.
+    """
     if affix not in text:
         return False
     rest = text.removesuffix(affix) if affix in SUFFIXES else text.removeprefix(affix)
@@ -36,7 +40,7 @@ def _has_affix(text: str, affix: str) -> bool:
 
 
 def separator_candidates(tokens: Tokens) -> list[str]:
-    """The separator that the tokens show. There are two if the scores must tell which it is."""
+    """The possible separators: one, or a space token and "|" if only scores can tell which."""
     if affix := subword_affix(tokens.ordinary):
         return [affix]
     if named := [text for text in tokens.texts if text and NAMED_SPACE.fullmatch(text)]:
@@ -45,7 +49,8 @@ def separator_candidates(tokens: Tokens) -> list[str]:
     if "ġ" in texts and len(texts) < 256:  # Then Ġ is a letter of Maltese.
         texts.discard(BYTE_LEVEL)
     spaces = [space for space in _OTHER_SPACES if space in texts][:1]
-    if {"{", "}"} <= texts and (spaces or "\\" in texts):  # all of ASCII, so the bar is a symbol
+    if {"{", "}"} <= texts and (spaces or "\\" in texts):
+        # With braces the vocabulary probably covers all of ASCII, so "|" is an ordinary symbol.
         return spaces or [" "]
     return spaces + ([_BAR] if _BAR in texts or not spaces else [])
 
@@ -59,13 +64,13 @@ def choose_separator(tokens: Tokens, candidates: list[str], wins: Array | None) 
     spaces, bars = _wins_of(tokens, candidates, wins)
     if spaces or not bars:
         return candidates[0]
-    # A model of speech has no use for a bar but to divide words. One that has digits may be
-    # reading a line such as "A|B" from an image.
+    # Only "|" was emitted. A speech model would use it only to divide words. But a model that has
+    # digits may be an OCR model reading a line such as "A|B", so the doubt remains.
     return None if any(map(str.isdigit, tokens.ordinary)) else _BAR
 
 
 def is_separator_evident(tokens: Tokens, candidates: list[str], wins: Array) -> bool:
-    """Whether more frames are not worth looking at."""
+    """Whether the frames so far settle the separator, so that no more need be examined."""
     spaces, bars = _wins_of(tokens, candidates, wins)
     return spaces > 0 or (
         bars >= _AMPLE_FRAMES and bool(choose_separator(tokens, candidates, wins))
@@ -77,7 +82,7 @@ def _wins_of(tokens: Tokens, candidates: list[str], wins: Array) -> list[int]:
 
 
 def objection_to(separator: str, tokens: Tokens) -> str | None:
-    """Why a separator that the user gave cannot be right: the tokens use another, and not this."""
+    """An error message if no token has the user's separator but some have another, else None."""
     if not separator or _is_used(separator, tokens):
         return None
     usual = separator_candidates(tokens)[0]

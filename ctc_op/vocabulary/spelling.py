@@ -1,4 +1,4 @@
-"""The only speller: from text as people type it to a model's letters and labels."""
+"""Turns text as people type it into a model's letters and labels. No other module does this."""
 
 from __future__ import annotations
 
@@ -27,30 +27,34 @@ from ctc_op.vocabulary.tokens import BYTE_TOKEN, is_unknown
 
 Encode = Callable[[str], Iterable[int]]
 
-_LETTERS_PER_SIGN = 5  # roughly, when a digit or a symbol is said
+_LETTERS_PER_SIGN = 5  # a spoken digit or symbol takes about as long as this many letters
 _NUMBER_OR_LATIN = re.compile(r"\d+(?:[.,]\d+)*|[A-Za-z]+")
 
 
 class Part(NamedTuple):
-    """What is said without a break: "ill-disposed" has two parts, and a dash has none."""
+    """A word, or a piece of one between punctuation.
+
+    "ill-disposed" has two parts, and a dash has none.
+    """
 
     text: str
     labels: tuple[int, ...]  # none if the vocabulary cannot spell it
 
     @property
     def letters(self) -> int:
-        """About how many letters its sound is worth."""
+        """An estimate of how long the part takes to say, in letters."""
         if self.labels:
             return len(self.text)
         return sum(1 if character.isalpha() else _LETTERS_PER_SIGN for character in self.text)
 
 
 class Speller:
-    """Spells with the classes of one model. `encode` is as for `align_text`.
+    """Turns text into one model's labels. `encode` is the optional tokenizer of `align_text`.
 
     Attributes:
         alphabet: the characters that it can write.
-        space: the class that comes between words, if the words' own tokens do not show their ends.
+        space: the class to put between words, or None if there is none or subword affixes show the
+            word boundaries.
         marks_words: whether any token shows where words end. A vocabulary of phonemes has none.
         silent: the classes besides the blank that are not speech: separators and punctuation.
         optional: the classes of diacritics that a word may have or lack, as in Arabic and Hebrew.
@@ -86,7 +90,8 @@ class Speller:
         ]
         self._silent = set(self.silent)
         self._breaks = {c for c in self.silent if texts[c] not in set(APOSTROPHES)}
-        # WordPiece makes an apostrophe a word of its own, unless some token shows otherwise.
+        # WordPiece tokenizers split a word at an apostrophe. So for them an apostrophe counts as
+        # part of a word only if some token has one together with letters.
         is_inner = any("'" in texts[c] for c in usable if c not in self._silent)
         self._inner_apostrophes = APOSTROPHES if is_inner or pieces.separator != WORDPIECE else ""
         self.parts = functools.lru_cache(maxsize=2**16)(self._parts)
@@ -99,7 +104,8 @@ class Speller:
     def write(self, phrase: str) -> str:
         """A hotword or a lexicon's entry as the model would write it, with single spaces.
 
-        Punctuation that the model lacks divides words. Any other character is a ValueError.
+        Punctuation that the model lacks divides words. Any other character that it cannot write,
+        even in another case or without accents, is a ValueError.
         """
         return " ".join(self._written_words(phrase, self.alphabet))
 
@@ -158,12 +164,16 @@ class Speller:
     def _exact_labels(self, word: str) -> list[int]:
         """Labels that write exactly this word, or none if there are no such labels."""
         labels = self._tokeniser.labels(word, is_exact=True)
-        # A token's affix may put a space where the script changes, but nowhere else in a word.
+        # Check that the labels decode to the word. Spaces that subword affixes add are allowed only
+        # if the word has characters of an unspaced script, such as Chinese.
         written = self.pieces.text(labels).replace(" ", "" if has_unspaced(word) else " ")
         return labels if written == word else []
 
     def _space_between(self, last: int | None, first: int, word: str) -> list[int]:
-        """What must come before `word`, whose first label is `first`, so that it begins a word."""
+        """The separator, if one is needed, to put between the label `last` and the word.
+
+        `first` is the word's first label, and `last` is None at the start of the text.
+        """
         pieces, space = self.pieces, self._tokeniser.space
         if last is not None and space is not None and self._special_needs_space(last, first):
             return [space]
@@ -180,14 +190,18 @@ class Speller:
         raise ValueError(f"the vocabulary has no token for the space before {word!r}")
 
     def _special_needs_space(self, last: int, first: int) -> bool:
-        """A special token stands by itself anyway, but a model is trained with the space too."""
+        """Whether a separator belongs between these labels because one is a special token.
+
+        Decoding sets a special token apart even without a separator, but the labels that models are
+        trained on have one.
+        """
         before, after = self.pieces[last], self.pieces[first]
         if after.is_special:
             return self.space is not None
         return before.is_special and not after.begins_word
 
     def words(self, text: str) -> Iterator[tuple[int, str]]:
-        """The offset and text of each word: what lies between spaces, or less in some scripts."""
+        """Each word's offset and text. Words end at spaces, and also within unspaced scripts."""
         split = self._split_by_script if self.pieces.separator else self._split_into_tokens
         for match in re.finditer(r"\S+", text):
             offset = match.start()
@@ -196,7 +210,7 @@ class Speller:
                 offset += len(word)
 
     def _split_by_script(self, run: str) -> list[str]:
-        """Wherever a word can end, except within what the vocabulary has as one token."""
+        """Split unspaced text wherever a word can end, but never inside a single token."""
         if not has_unspaced(run):
             return [run]
         edges, words, first = [0, *word_starts(run), len(run)], [], 0
@@ -212,7 +226,10 @@ class Speller:
         return self._tokeniser.has_token(_without_silent_edges(word))
 
     def _split_into_tokens(self, run: str) -> list[str]:
-        """For separator="". A number or a Latin word that has no token stays whole."""
+        """Split text into its longest matching tokens, for separator="", where each is a word.
+
+        A number or a Latin word stays whole if no token matches at its start.
+        """
         words, start = [], 0
         while start < len(run):
             ends = range(min(len(run), start + self._tokeniser.longest), start, -1)
@@ -229,7 +246,7 @@ class Speller:
         return words
 
     def parts_of_labels(self, labels: Sequence[int]) -> Iterator[tuple[int, Part]]:
-        """The parts that a model's own labels write, each after the index of its first label."""
+        """Yield `(index of its first label, part)` for each part that the labels write."""
         parts_of = functools.cache(self._parts_of_word)
         for _, positions in self.pieces.words(labels):
             first = positions[0]
@@ -267,7 +284,7 @@ class Speller:
         return tuple(parts)
 
     def _is_whole_token(self, word: str) -> bool:
-        """Whether it is a token whose punctuation must stay, such as the phonemes "{" and "a:"."""
+        """Whether the word is a token that must keep its punctuation, like the phoneme "a:"."""
         has_punctuation = all if self.marks_words else any
         is_token = self._tokeniser.has_token(word) and not has_unspaced(word)
         return is_token and has_punctuation(map(is_silent, word))
@@ -292,17 +309,20 @@ class Speller:
         return self._spell_in_own_script(romanised, follows_space) if romanised else ()
 
     def _spell_in_own_script(self, run: str, follows_space: bool) -> tuple[int, ...]:
-        if self._encode is None:  # The aligner lets the model add the optional diacritics.
+        if self._encode is None:
+            # Prefer the form without optional diacritics, since the aligner lets the model add
+            # them.
             forms = (self.alphabet.fold(form) for form in (without_optional_diacritics(run), run))
             spellings = (self._tokeniser.labels(form, follows_space) for form in forms if form)
             return self._spoken(next(filter(None, spellings), []))
         folded = self.alphabet.fold(run)
-        if folded or run.isalpha():  # A tokenizer may spell more than its alphabet shows.
+        # The user's tokenizer may handle letters that are not in the alphabet, so try it anyway.
+        if folded or run.isalpha():
             return self._spoken(self._encoded(self._encode, folded or run))
         return ()
 
     def _spoken(self, labels: Sequence[int]) -> tuple[int, ...]:
-        """Without the silent labels at either end, which the aligner allows but does not demand."""
+        """Strip separators and punctuation from both ends, as the aligner makes them optional."""
         if self._silent.isdisjoint(labels):
             return tuple(labels)
         spoken = [i for i, label in enumerate(labels) if label not in self._silent]
@@ -328,7 +348,9 @@ class Speller:
             token = tokens[label] if label < len(tokens) else None
             if not self._spells_nothing(label):
                 spelled.append(label)
-            elif not token or is_unknown(token):  # Others, such as [CLS], only wrap the word.
+            # An unknown token means that the word cannot be spelled. Other special tokens, such as
+            # [CLS], only surround the word, and are skipped.
+            elif not token or is_unknown(token):
                 return []
         return spelled
 

@@ -7,21 +7,25 @@ from collections.abc import Sequence
 
 from ctc_op.vocabulary.pieces import Pieces
 
-_LAST_RESORT = 1000  # a cost, in tokens
+# A penalty, in tokens, so high that the choice is made only if there is no other.
+_LAST_RESORT = 1000
 
 
 class Tokeniser:
-    """`usable` are the classes that it may write with. Of two alike, it takes the earlier.
+    """Splits words into the tokens of the classes in `usable`.
+
+    If two classes have the same text and word boundaries, the earlier one in `usable` is used.
 
     Attributes:
         space: the class that divides words and writes nothing itself, if there is one.
         longest: the most bytes in a piece.
-        has_subwords: whether a token can be more than a character without an affix.
+        has_subwords: whether any token has several characters, or has both text and a word
+            boundary.
     """
 
     def __init__(self, pieces: Pieces, usable: Sequence[int]) -> None:
         self._classes = max(usable, default=0) + 1
-        # For each text, its class by whether the piece begins a word and whether it ends one.
+        # Maps a piece's text, and then its (begins_word, ends_word), to its class.
         self._labels: dict[bytes, dict[tuple[bool, bool], int]] = {}
         for c in usable:
             text, begins, ends, _ = pieces[c]
@@ -41,9 +45,10 @@ class Tokeniser:
     def labels(self, word: str, follows_space: bool = True, is_exact: bool = False) -> list[int]:
         """The fewest tokens that write the word, or none if it cannot be written.
 
-        Among as few, it takes the earliest in the vocabulary, since tokenizers list their common
-        tokens first. A token whose affix is wrong for its place counts as two. If `is_exact`, one
-        that would change the text's spaces is used only where nothing else can be.
+        Ties go to tokens with lower class numbers, since tokenizers list their common tokens first.
+        `follows_space` says whether the first token should be one that begins a word. A token costs
+        one extra for each word boundary that it wrongly has or lacks. If `is_exact`, a token that
+        would add or lose a space in the decoded text is only a last resort.
         """
         if not self.has_subwords:
             found = [self._labels.get(character.encode()) for character in word]
@@ -52,7 +57,9 @@ class Tokeniser:
         target = word.encode()
         extra_space = _LAST_RESORT if is_exact else 1
         missing_space = _LAST_RESORT if is_exact and self.space is None else 1
-        best = [(0.0, 0, 0), *[(math.inf, 0, 0)] * len(target)]  # cost, last label, its start
+        # best[n] describes the cheapest way to write the first n bytes: its cost, its last label,
+        # and the offset at which that label starts.
+        best = [(0.0, 0, 0), *[(math.inf, 0, 0)] * len(target)]
         for start in range(len(target)):
             for end in range(start + 1, min(len(target), start + self.longest) + 1):
                 wanted = follows_space and start == 0, end == len(target)

@@ -19,7 +19,9 @@ TokensLike: TypeAlias = (
 BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 _IN_BRACKETS = re.compile(r"<.+>(?<!</w>)|\[.+\]")
 _UNKNOWN = re.compile(r"(?i)\Wunk\w*\W")
-_MOST_CLASSES = 2**22  # of a mapping, where one stray number would otherwise take all memory
+# The limit for tokens given as a mapping. It is expanded into a list, so one huge class number
+# would otherwise exhaust the memory.
+_MOST_CLASSES = 2**22
 _FILE_EXTENSIONS = (".json", ".txt", ".model", ".vocab")
 _FORMS = "a sequence of tokens, or a mapping from token to class as get_vocab() gives"
 
@@ -69,7 +71,7 @@ class Tokens:
 
 
 def unread_file(given: TokensLike, tokens: Tokens) -> str | None:
-    """What to do, if these are a file's name or its raw lines rather than the tokens in it."""
+    """An error message if the user passed a file's name or its raw lines as tokens, else None."""
     if isinstance(given, str) and given.lower().endswith(_FILE_EXTENSIONS):
         return f"vocabulary is {given!r}, which names a file. Read it, and pass {_FORMS}"
     lines = [text for text in tokens.texts[:-1] if text]  # The last line may have no line break.
@@ -94,7 +96,7 @@ def _in_class_order(tokens: Any) -> tuple[Token, ...]:
     if isinstance(tokens, Mapping):
         tokens = _listed(tokens)
     elif isinstance(tokens, Set) or not isinstance(tokens, Iterable):
-        # A dict's keys() is a set too, and get_vocab()'s are in no useful order.
+        # This also refuses a dict's keys(), since those of get_vocab() are not in class order.
         raise TypeError(f"vocabulary must be {_FORMS}, not a {type(tokens).__name__}")
     return tuple(_as_token(token, label) for label, token in enumerate(tokens))
 

@@ -122,7 +122,10 @@ def resolver_of(
     classes: int | None = None,
     strict: bool = True,
 ) -> Resolver:
-    """From the arguments of any call that takes tokens."""
+    """The `Resolver` for a call's `vocabulary`, `blank`, `separator` and `classes` arguments.
+
+    If `vocabulary` is already a `Vocabulary`, the other arguments must agree with it.
+    """
     if not isinstance(vocabulary, Vocabulary):
         return Resolver(vocabulary, blank, separator, classes, strict)
     given = {"blank": blank, "separator": separator, "classes": classes}
@@ -142,7 +145,11 @@ def resolver_of(
 def pieces_of_labels(
     vocabulary: VocabularyLike, labels: list[int], blank: int, separator: str | None
 ) -> Pieces:
-    """For a call that has labels but no scores. The tokens need name only these labels."""
+    """The `Pieces` for a call that has labels but no scores.
+
+    Only the classes in `labels` need have a token. If the separator is in doubt, the counts of the
+    labels decide it, in place of scores.
+    """
     resolver = resolver_of(vocabulary, blank, separator)
     for label in sorted(set(labels), reverse=True):
         resolver.tokens.text_of(label)

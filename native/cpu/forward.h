@@ -96,10 +96,12 @@ __attribute__((noinline)) void advance_strip(Strip<Real> strip, Emissions emissi
 
 // What the forward pass learns about the scores themselves, apart from alpha.
 struct FrameTotals {
-  double
-      offset;  // the log of the factor that all paths share and alpha leaves out; see SharedFactor
-  double lowest_peak;       // the smallest of the frames' largest scores
-  int64_t repeated_frames;  // that equal the frame before; counted only for long input in floats
+  // The log of the factor that all paths share and alpha leaves out; see SharedFactor.
+  double offset;
+  // The smallest of the frames' peaks. A frame's peak is its largest score.
+  double lowest_peak;
+  // How many frames equal the frame before. They are counted only for long input in floats.
+  int64_t repeated_frames;
 
   FrameTotals operator+(const FrameTotals& other) const {
     return {offset + other.offset, std::min(lowest_peak, other.lowest_peak),
@@ -107,16 +109,17 @@ struct FrameTotals {
   }
 };
 
-// Whether masks were treated correctly. A score at or below mask_level must count as -inf, but in
-// floats the kernels save that comparison. The result is the same if each frame's largest score is
-// far above mask_level, because a masked score's probability then underflows to zero by itself.
+// Whether masked scores were treated correctly. A score at or below mask_level must count as -inf,
+// but in floats the kernels skip that comparison. The result is the same if each frame's largest
+// score is far above mask_level, because a masked score's probability then underflows to zero.
 template <class Real>
 bool is_clear_of_masks(double lowest_peak) {
   return is_wide<Real> || lowest_peak > mask_level / 2;
 }
 
-// The cost, given the log of the lattice's sum over all paths. It is NaN if there is no finite one,
-// or if Real is too narrow to give it with the promised accuracy.
+// The utterance's cost (its negative log-likelihood), given the log of the lattice's sum over all
+// paths. Returns NaN if the cost is not finite, or if Real is too narrow to give it with the
+// promised accuracy.
 template <class Real>
 double cost_from(double log_paths, FrameTotals totals, const ctc_op_batch& batch,
                  const Utterance& utterance) {
@@ -255,10 +258,10 @@ class Forward {
            (scores.are_logits || scores.classes <= 2 * transcript.length);
   }
 
-  // An upper bound, in nats, on how much likelier all the dropped paths together can end up than
-  // the likeliest state that was dropped. It counts every state as dropped in every block. Later
-  // frames cannot make a sum of paths likelier, unless they are log-probabilities that sum to more
-  // than 1.
+  // An upper bound, in nats, on the final probability of all dropped paths together, relative to
+  // the likeliest state that was dropped. It has two terms. The first is the log of the number of
+  // drops, as if every state were dropped in every block. The second is what later frames can add,
+  // which is nothing unless they are log-probabilities whose probabilities sum to more than 1.
   double headroom(const Scores<Real>& scores) const {
     const int64_t drops = (scores.frames / block_frames) * transcript.vectors * 2 * lanes<Real>;
     const double gain = scores.are_logits ? 0 : greatest_gain(scores, *task_.poller);
@@ -315,7 +318,7 @@ class Forward {
   const Task& task_;
   const bool has_backward_pass_, may_replay_;
   Checkpoints<Real, Alpha<Real>> checkpoints_;
-  int64_t all_frames_ = 0;  // of the utterance
+  int64_t all_frames_ = 0;  // in the whole utterance, even if this pass covers only half
   // The stored shares, for the first kept_frames_ frames. That is every frame of a small lattice.
   // For a large one, storing stops at the first block whose band is too wide for the buffer.
   SegmentShares<Real> kept_{};

@@ -1,8 +1,8 @@
 """New times for subtitles that already exist.
 
-`document` and `markup` read and write the file. `script` turns its cues into the text to align,
-`matches` finds each cue's words in the alignment, and `placing` gives every cue its new time, along
-a `time_map` from the old times where one fits.
+`document` and `markup` read and write the file. `script` turns its cues into the text to align, and
+`matches` finds each cue's words in the alignment. `placing` gives every cue its new time. If the
+old times are related to the new ones, it uses the mapping that `time_map` fits between them.
 """
 
 from __future__ import annotations
@@ -28,10 +28,11 @@ class Subtitles:
             times say. Pass it if you align with `all_spoken=True`.
 
     Attributes:
-        text: what the cues say, without tags and with an empty line after each. A line that rolling
-            captions show again is in it once. A cue whose time contradicts its place in the file is
-            in it at both places, so that the speech decides.
-        extension: ".srt" or ".vtt", by what the file holds.
+        text: what the cues say, without tags and with an empty line after each cue. A line that
+            rolling captions repeat appears only once. A cue whose timestamp contradicts its place
+            in the file appears twice, in file order and in time order, so that the alignment can
+            decide which is right.
+        extension: ".srt" or ".vtt", according to the file's content rather than its name.
     """
 
     EXTENSIONS = (".srt", ".vtt")

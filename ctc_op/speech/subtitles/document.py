@@ -1,7 +1,8 @@
 """A SubRip or WebVTT file, read so that it can be written again with nothing changed but its times.
 
-Both formats are cues that each begin with a line of times, so the file is cut at those lines and
-every other line is kept. The formats' libraries drop what they do not understand.
+In both formats each cue begins with a timing line, "start --> end". The file is split at those
+lines, and all other text is kept. Existing subtitle libraries are not used, because they drop
+whatever they do not understand.
 """
 
 from __future__ import annotations
@@ -26,14 +27,16 @@ _TIME = (
 )
 _TIMES = re.compile(rf"\s*({_TIME})\s*-[- ] ?>\s*({_TIME})(\s.*)?")
 _DAMAGED_TIMES = re.compile(r"[\s-]*\d+:\d+[:.,]\d[\d:.,]*\s*[-\u2013\u2014]+ ?>")
-# Translation tools and OCR put spaces, letters and other arrows into a line of times.
+# A looser pattern for a corrupted timing line, so that it is reported and not taken for text.
+# Translation tools and OCR put spaces, letters and other kinds of arrow into such lines.
 _LIKE_TIMES = re.compile(
     rf"\W*\d.{{0,12}}{_COLON}.{{1,20}}[->\u2013\u2014\u2192].{{0,12}}"
     rf"{_COLON} ?\w\w? ?(?:{_COLON}|{_POINT}) ?\d"
 )
 _NUMBER = re.compile(r"-?\d+\.?")
 _SIGNATURE = re.compile(r"(?im)^[ \t]*WEBVTT\b")
-_OTHER_BLOCK = re.compile(r"(NOTE|STYLE|REGION|WEBVTT)(\s|$)")  # in WebVTT, what is not a cue
+# The keywords that begin a WebVTT block which is not a cue.
+_OTHER_BLOCK = re.compile(r"(NOTE|STYLE|REGION|WEBVTT)(\s|$)")
 _WORD_TIME = re.compile(r"<((?:\d{1,4}:)?\d\d?:\d\d?\.\d{1,9})>")
 
 
@@ -42,9 +45,9 @@ class Entry:
     """A cue as the file has it.
 
     Attributes:
-        identifier: the line above its times.
-        settings: what follows its times, such as its position on the screen.
-        text: with its markup.
+        identifier: the cue's number or name, from the line above its timing line, or "".
+        settings: the rest of the timing line, such as the cue's position on the screen.
+        text: the cue's text, including its markup.
         notes: the blocks between it and the next cue, such as WebVTT's comments.
     """
 
@@ -58,7 +61,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Document:
-    """`header` is all that comes before the first cue."""
+    """A parsed subtitle file. `header` is all that comes before the first cue."""
 
     extension: str
     header: str
@@ -96,7 +99,7 @@ class Document:
 
 
 def parse(source: str, name: str) -> Document:
-    """`name` is that of the file, for messages."""
+    """Parse the text of a SubRip or WebVTT file. `name` is the file's name, for error messages."""
     # Files that were joined have a byte-order mark at the start of each.
     lines = re.split(r"\r\r?\n|[\r\n]", source.replace("\ufeff", ""))
     timed = list(_lines_of_times(lines, name))
@@ -135,7 +138,7 @@ def _lines_of_times(lines: list[str], name: str) -> Iterator[tuple[int, re.Match
 
 
 def _opens_cue(lines: list[str], at: int) -> bool:
-    """Whether the line is where times belong: first in its block, or below the block's number."""
+    """Whether line `at` is where a timing line belongs: first in its block, or below its number."""
     if at and _NUMBER.fullmatch(lines[at - 1].strip()):
         at -= 1
     return at == 0 or not lines[at - 1].strip()
@@ -150,7 +153,10 @@ def _seconds(time: str) -> float:
 
 
 def _split_identifier(lines: list[str], extension: str, number: int) -> tuple[list[str], str]:
-    """Take the identifier off the lines above the times of the cue with this number."""
+    """Split the lines above a timing line into the earlier text and that cue's identifier.
+
+    `number` is the cue's place in the file, counted from 1. The identifier is "" if there is none.
+    """
     filled = [i for i, line in enumerate(lines) if line.strip()]
     if not filled:
         return lines, ""
@@ -177,10 +183,14 @@ def _with_note(header: str, note: str) -> str:
 
 
 def _text_and_notes(lines: list[str], extension: str) -> tuple[str, list[str]]:
-    """Text after an empty line still belongs to the cue, unless it is a block of another kind."""
+    """Split the lines below a timing line into the cue's text and the blocks that follow it.
+
+    Text after an empty line still belongs to the cue, unless it is a WebVTT block such as NOTE.
+    """
     if extension == ".srt":
         return markup.without_empty_lines("\n".join(lines)), []
-    # A line of spaces separates cues only if no empty line does. YouTube's cues have such lines.
+    # Drop the one blank line that separates this cue from the next, even if it holds spaces. Other
+    # lines of spaces may be part of the cue's text, as they are in YouTube's captions.
     if lines and not lines[-1].strip():
         lines = lines[:-1]
     text, notes = [], []
@@ -197,5 +207,5 @@ def _webvtt_text(entry: Entry, new: tuple[float, float]) -> str:
     def moved(tag: re.Match[str]) -> str:
         return f"<{clock(float(np.interp(_seconds(tag[1]), (entry.start, entry.end), new)))}>"
 
-    # A browser would end the cue at a line with an arrow.
+    # Escape "-->", since a browser would take a line that has it for the start of the next cue.
     return _WORD_TIME.sub(moved, entry.text).replace("-->", "--&gt;")

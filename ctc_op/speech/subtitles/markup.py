@@ -16,7 +16,7 @@ _TAGS = [
     r"(?i:<(?:font|span)\s+[\w-]+\s*=[^<>\n]*>)",
     r"</?c(?:\.[^\s<>]*)?>",  # WebVTT's classes
     r"</?(?:v|lang)(?:[. \t][^<>\n]*)?>",  # WebVTT's voices and languages
-    r"<(?:\d+:)?\d+:\d+\.\d+>",  # WebVTT's time of a word
+    r"<(?:\d+:)?\d+:\d+\.\d+>",  # WebVTT's inline timestamps
     r"\{(?:\\|[CcFfoPSsYy]:)[^{}\n]*\}",  # left over from ASS and MicroDVD, such as {\an8}
 ]
 _TAG = re.compile(f"({'|'.join(_TAGS)})")
@@ -25,8 +25,8 @@ _LINE_BREAK = re.compile(r"(?i:<br */?>)|</v>")
 _RUBY = re.compile(r"<rt>([^<>]*)</rt>")  # how to pronounce the characters before it
 _ENTITY = re.compile(r"&(#\d{1,7}|#[xX][\da-fA-F]{1,6}|\w{2,32});")
 
-# SubRip files that came from ASS have its codes for a line break and a hard space. Windows paths
-# are matched first, so that the backslashes in them stay text.
+# SubRip files that were converted from ASS may keep its escapes: \N for a line break and \h for a
+# non-breaking space. Windows paths are matched first, so that their backslashes stay text.
 _ASS_CODE = re.compile(r"(?:\b[A-Za-z]:\\|\\\\)\S*|\\N|(?<![^\W\d_])\\h|(?<=\\h)\\h")
 _ASS_CODES = {"\\N": "\n", "\\h": " "}
 
@@ -46,7 +46,7 @@ def convert(text: str, source: str, target: str) -> str:
 
 
 def without_empty_lines(text: str) -> str:
-    """An empty line would end the cue."""
+    """Remove blank lines, since a player would end the cue at the first one."""
     return "\n".join(filter(str.strip, text.split("\n")))
 
 
@@ -61,6 +61,9 @@ def _split(text: str, extension: str) -> list[str]:
 
 
 def _character(entity: re.Match[str]) -> str:
-    """Only whole entities count. `html.unescape` alone would find one in "cut&copy"."""
+    """Decode a known HTML entity, and leave any other match as it is.
+
+    `html.unescape` alone also decodes prefixes of names, and so would corrupt "cut&copy".
+    """
     is_known = entity[1].startswith("#") or f"{entity[1]};" in html.entities.html5
     return html.unescape(entity[0]) if is_known else entity[0]

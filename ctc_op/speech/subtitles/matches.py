@@ -14,27 +14,30 @@ from ctc_op.transcript.sentences import typed_lines
 from ctc_op.transcript.text_alignment import TextAlignment
 from ctc_op.transcript.words import TextWord, spoken
 
-# A line is heard clearly if its letters have this mean probability. A wrong line that is forced
-# onto speech gets about 0.25, and a right one in an echoing room about 0.35. So the lower threshold
-# tells nothing of a single line, and is used only if most of the text passes it.
+# A line is "clear" if the mean probability of its letters reaches a threshold, normally _CLEAR. A
+# wrong line that is forced onto speech gets about 0.25, and a right one in an echoing room about
+# 0.35. So the lower threshold for hard speech cannot judge a single line. It is used only if less
+# than half of the text passes _CLEAR, and the share _MOST passes the lower one.
 _CLEAR, _CLEAR_IN_HARD_SPEECH, _MOST = 0.5, 0.25, 2 / 3
 # Wrong text forced onto clear speech can also reach _CLEAR_IN_HARD_SPEECH, but its
 # `TextLine.confidence` is very low, because the model is sure of other letters. So the lower
 # threshold is used only if the median confidence of the timed lines is above this value.
 _FORCED = 0.05
-_LEAST_SHARE_HEARD = 0.2  # Subtitles in two or three languages at once have more than this.
+# Re-timing is refused unless this share of the letters is in clear lines. It is low enough for
+# subtitles that show two or three languages at once, of which only one is spoken.
+_LEAST_SHARE_HEARD = 0.2
 
 
 class Match(NamedTuple):
-    """The times of a cue's words: those of its clear lines, or without any, those of all.
+    """When a cue was spoken, going by its clear lines, or by all its lines if none is clear.
 
     Attributes:
-        position: where in the script the cue was heard.
+        position: the position in the `Script` at which the cue was aligned.
         clear_letters: how many letters its clear lines have.
-        has_start: whether the first word of those lines was heard.
-        skips_first_line: whether the cue begins with a line that is not among them.
-        is_whole: whether all its lines are clear, from the first word to the last, with no
-            long pause.
+        has_start: whether the first word of the lines that were used has a time.
+        skips_first_line: whether the cue's first line is not among the lines that were used.
+        is_whole: whether all its lines are clear, its first and last words have times, and there is
+            no long pause between its words.
     """
 
     start: float
@@ -55,7 +58,7 @@ class _Line(NamedTuple):
 
 
 def find(script: Script, found: TextAlignment, name: str) -> dict[int, Match]:
-    """The match of each cue of which any word has a time. `name` is for the message."""
+    """Map the index of each cue that has a timed word to its match. `name` is for errors."""
     lines_at, positions = _lines_at(script, found), best_positions(script, found)
     lines = [line for position in positions.values() for line in lines_at[position]]
     is_hard = _share(lines, _CLEAR) < 0.5 and _share(lines, _CLEAR_IN_HARD_SPEECH) >= _MOST
@@ -73,7 +76,7 @@ def find(script: Script, found: TextAlignment, name: str) -> dict[int, Match]:
 
 
 def best_positions(script: Script, found: TextAlignment) -> dict[int, int]:
-    """For each cue, the position in the script at which it was heard best, or else the file's."""
+    """For each cue, its best-aligned position in the script. A tie goes to the file's order."""
     scores = [0.0] * len(script.order)
     for *_, word in spoken(found.words):
         scores[script.position_at(word.offset)] += len(word.text) * word.confidence

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 def longest_ordered(times: Sequence[float]) -> list[int]:
     """The indices of a longest subsequence that never decreases, by patience sorting."""
-    tails: list[int] = []  # for each length, the index at which the best such subsequence ends
+    # tails[n] is the index of the smallest time that ends a subsequence of length n + 1.
+    tails: list[int] = []
     previous: list[int] = []
     for index, time in enumerate(times):
         length = bisect.bisect(tails, time, key=times.__getitem__)

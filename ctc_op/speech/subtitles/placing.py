@@ -16,20 +16,27 @@ from ctc_op.transcript.cues import SHORTEST_CUE, Cue, hold
 from ctc_op.transcript.text_alignment import TextAlignment
 
 _SHORTEST = 0.002  # in seconds; editors drop a cue that has no length
-_CERTAIN_LETTERS = 12  # A shorter cue, such as "Thank you", may have matched the wrong speech.
+# A match is trusted without support from its neighbours only if it has this many letters. A shorter
+# cue, such as "Thank you", may have matched the wrong speech.
+_CERTAIN_LETTERS = 12
 
 
 def place(
     script: Script, heard: dict[int, Match], found: TextAlignment
 ) -> list[tuple[float, float]]:
-    """Follow a map from the old times if one fits, and otherwise the order of the cues."""
+    """The new start and end of each cue, in file order.
+
+    If a map from the old times fits the matches, it places the cues that have no reliable match.
+    Otherwise unmatched cues are spread between their matched neighbours.
+    """
     anchors = [
         Anchor(cue.start, match.start, cue.end, match.end, index, _is_certain(match))
         for index, match in heard.items()
         if match.clear_letters and match.has_start and (cue := script.cues[index]).start < cue.end
     ]
-    # A cue whose first line was not made out began before its match. But if many cues are like
-    # that, their first lines are translations, which take no time.
+    # If a cue's first line was not recognised, the cue began earlier than its match, so it is a
+    # poor anchor. But if half or more of the anchors are like that, their first lines are probably
+    # translations, which are not spoken, and all anchors are kept.
     from_first_line = [anchor for anchor in anchors if not heard[anchor.cue].skips_first_line]
     if len(from_first_line) > len(anchors) / 2:
         anchors = from_first_line
@@ -53,7 +60,8 @@ def _along_map(
         trusted[i].start if i in trusted else max(0.0, fitted(cue.start))
         for i, cue in enumerate(old)
     ]
-    # A cue that appears together with another, such as its translation, must leave with it too.
+    # An untrusted cue, such as a translation, keeps its old duration, scaled by the rate. A trusted
+    # cue with the same old times must do so too, so that both disappear together.
     shared = {(cue.start, cue.end) for i, cue in enumerate(old) if i not in trusted}
     ends_with_speech = {
         i
@@ -74,7 +82,9 @@ def _along_map(
             end = start + length if start > 0 or i in trusted else fitted(cue.start) + length
             end = max(end, spoken[i].end)
 
-        # The first cue that came after this one must still do so, and with no gap if it had none.
+        # Find the first cue that started after this one ended, in the original file. This cue must
+        # not overlap it now. If the two were adjacent, keep them so, unless this cue ends with its
+        # speech or would have to grow by TOLERANCE or more.
         at = max(bisect.bisect_left(old_starts, cue.end), bisect.bisect(old_starts, cue.start))
         if at < len(old) and (following := starts[by_time[at]]) >= start:
             gap = old_starts[at] - cue.end
@@ -86,8 +96,9 @@ def _along_map(
 
 
 def _in_sequence(script: Script, heard: dict[int, Match], found: TextAlignment) -> list[Cue]:
-    """Each cue at the time of its words, and the others between their neighbours in the file."""
-    # The old times are wrong, so it takes strong evidence to move a cue to where they put it.
+    """Place matched cues at their words' times, and the others between their neighbours."""
+    # No map fits, so the old times are unreliable. A match at the position that a cue's old time
+    # gave it, rather than at its place in the file, therefore counts only if it is certain.
     positions = list(script.in_file_order)
     heard = {
         i: m for i, m in heard.items() if m.position == positions[i] or _is_certain(m)
@@ -107,7 +118,7 @@ def _in_sequence(script: Script, heard: dict[int, Match], found: TextAlignment) 
 
 
 def _fill_in(old: list[Cue], timed: dict[int, Cue], duration: float) -> Iterator[Cue]:
-    """The cues of `timed`, and each run of others in the time between its neighbours."""
+    """Yield all cues in order, spreading each run of untimed ones between its timed neighbours."""
     for before, after in itertools.pairwise([-1, *timed, len(old)]):
         start = timed[before].end if before in timed else 0.0
         end = timed[after].start if after in timed else duration
@@ -117,14 +128,17 @@ def _fill_in(old: list[Cue], timed: dict[int, Cue], duration: float) -> Iterator
         last = old[after].start if after in timed else max(old[-1].end, first + end - start)
         read_by = timed[before].start + SHORTEST_CUE if before in timed else 0.0
         for cue in _spread(old[before + 1 : after], (first, last), (start, end)):
-            # It gives up to half of its time, so that the cue before it can be read.
+            # Delay the cue by up to half its duration, so that the last timed cue can be read.
             yield cue._replace(start=max(cue.start, min(read_by, (cue.start + cue.end) / 2)))
         if after in timed:
             yield timed[after]
 
 
 def _spread(cues: list[Cue], old: tuple[float, float], new: tuple[float, float]) -> Iterator[Cue]:
-    """Move cues from one interval to another: in proportion if they were in order, else evenly."""
+    """Move cues from the interval `old` to the interval `new`, never making a cue longer.
+
+    Their times are scaled linearly if they were in order. Otherwise the cues are spaced evenly.
+    """
     times = np.array([old[0], *(time for cue in cues for time in (cue.start, cue.end)), old[1]])
     if (np.diff(times) < 0).any() or old[0] == old[1]:
         times = np.repeat(np.arange(len(cues) + 1), 2)

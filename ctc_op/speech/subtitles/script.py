@@ -12,17 +12,24 @@ from ctc_op.transcript.cues import Cue
 
 ADJACENT = 0.05  # in seconds; a viewer sees no gap between cues that are closer than this
 _TOO_BRIEF_TO_SAY = 0.1  # in seconds
-_BLINK = 0.25  # in seconds; editors put a gap of a few frames even into a caption that grows
-_CUES_BACK = 3  # A sign or a translation may stand between two cues of rolling captions.
+# In seconds. When a cue repeats the previous one and adds words, a shorter gap than this still
+# counts as staying on screen, since subtitle editors put a few video frames between all cues.
+_BLINK = 0.25
+# How many earlier cues to search for repeated lines. Another cue, such as on-screen text or a
+# translation, may stand between two cues of rolling captions.
+_CUES_BACK = 3
 
 
 class Script:
-    """The text to align for some cues.
+    """The text to align: the cues' texts one after another, each followed by an empty line.
+
+    A "position" is an index into that sequence of texts. In rolling captions, each cue repeats the
+    last lines of an earlier one. Those lines are spoken once, so the text has them once.
 
     Attributes:
-        cues: as they were given, without markup.
-        rolling: the indices of the cues that show a line of an earlier cue, or whose line a later
-            cue shows.
+        cues: the cues in file order, without markup.
+        rolling: the indices of the cues that are part of rolling captions, because they repeat a
+            line of an earlier cue or a later cue repeats one of theirs.
         order: the index of the cue at each position of the text. A cue may have two positions.
         in_file_order: for each cue, the position that the file's order gives it.
     """
@@ -46,7 +53,11 @@ class Script:
 
 
 class _Place(NamedTuple):
-    """Where a cue goes in the text: after the file's cues up to `rank`, and then by `time`."""
+    """The sort key for one appearance of a cue in the text.
+
+    In file order, `rank` is the cue's own index. A rank of i + 0.5 puts the cue just after cue i,
+    and `time` orders the cues that share such a rank.
+    """
 
     rank: float
     time: float
@@ -56,7 +67,8 @@ class _Place(NamedTuple):
 def _places_by_time(cues: list[Cue]) -> Iterator[_Place]:
     """A second place for each cue whose time contradicts the file's order.
 
-    Either can be right: the cue may have been added at the end of the file, or its time be wrong.
+    The cue may have been appended to the file with a correct timestamp, or it may be in the right
+    place with a wrong timestamp. Only the speech can tell which.
     """
     ordered = longest_ordered([cue.start for cue in cues])
     starts = [cues[i].start for i in ordered]
@@ -74,10 +86,12 @@ class _Repeat(NamedTuple):
 
 
 def _rolling_repeats(cues: list[Cue]) -> dict[int, _Repeat]:
-    """The cues that show again what an earlier cue showed, though it is not said again.
+    """Find the cues that repeat text from an earlier cue, though it is not spoken again.
 
-    People do repeat themselves. So repeats count only in a chain, in which each cue continues an
-    earlier one, and only if its text somewhere scrolls up or stays on the screen.
+    Speakers also repeat themselves, so repeated text alone is not enough. Cues that repeat one
+    another are linked into chains. A chain counts as rolling captions if one of its repeating cues
+    is too brief to be spoken, or if it has several repeats and in one of them the text scrolls up
+    or stays on the screen.
     """
     by_time = sorted(range(len(cues)), key=lambda i: cues[i].start)
     chain_of: dict[int, dict[int, _Repeat]] = {}
@@ -112,7 +126,7 @@ def _continues(earlier: Cue, later: Cue, repeated: int) -> bool:
 
 
 def _overlap(earlier: Cue, later: Cue) -> int:
-    """The length of the earlier cue's last lines, if the later cue begins with them."""
+    """How many characters at the start of `later` repeat the last whole lines of `earlier`."""
     lines, text = _lines(earlier).split("\n"), _lines(later).replace("\n", " ")
     for first in range(max(0, len(lines) - 4), len(lines)):  # Captions roll in up to four rows.
         tail = " ".join(lines[first:])

@@ -20,15 +20,21 @@ from ctc_op._core.arrays import Array
 from ctc_op.speech.subtitles.ordering import longest_ordered
 from ctc_op.transcript.cues import Cue
 
-# Two anchors agree if their distance changes by no more than a second, and a share of itself.
+# Two anchors agree if the interval between their new times is what the rate predicts from their old
+# times, to within 1 second plus 5% of the old interval.
 TOLERANCE, _TOLERANCE_PER_SECOND = 1.0, 0.05
-_SLOWEST_RATE, _FASTEST_RATE = 0.4, 2.6  # as from 24 frames a second to 60
-_FEWEST_FOR_RATE = 4  # anchors
-_MOST_OUT_OF_ORDER = 0.05  # a share of the anchors, as where two people speak at once
+# The range of plausible rates. It covers a mix-up of 24 and 60 frames a second, either way round.
+_SLOWEST_RATE, _FASTEST_RATE = 0.4, 2.6
+_FEWEST_FOR_RATE = 4  # the fewest anchors from which a rate is estimated
+# The share of the anchors that may be out of order, as happens where two people speak at once.
+_MOST_OUT_OF_ORDER = 0.05
 
 
 class Anchor(NamedTuple):
-    """A cue that was heard clearly. If it `is_certain`, it is right even where no other agrees."""
+    """A clearly recognised cue, with its start and end in the file (old) and in the speech (new).
+
+    An anchor that `is_certain` is trusted even if none of its neighbours agrees with it.
+    """
 
     old: float
     new: float
@@ -40,11 +46,11 @@ class Anchor(NamedTuple):
 
 @dataclass(frozen=True)
 class TimeMap:
-    """Calling it maps a time.
+    """A function from a time in the original file to the time in the recording.
 
     Attributes:
-        rate: new seconds for each old one, between the jumps.
-        cues: those of the anchors that agree with the map.
+        rate: the map's slope between jumps, in new seconds per old second.
+        cues: the indices of the cues whose anchors were kept for the map.
     """
 
     old: Array
@@ -58,7 +64,7 @@ class TimeMap:
 
 
 def fit(anchors: Sequence[Anchor], cues: Sequence[Cue]) -> TimeMap | None:
-    """The map, or None if the old times have no such relation to the speech."""
+    """Fit a map to the anchors, or return None if no delay, rate and jumps explain them."""
     anchors = sorted(anchors)
     if not anchors or not _SLOWEST_RATE < (rate := _rough_rate(anchors)) < _FASTEST_RATE:
         return None
@@ -69,12 +75,13 @@ def fit(anchors: Sequence[Anchor], cues: Sequence[Cue]) -> TimeMap | None:
     supported = {a for i, a in enumerate(anchors) if _has_support(anchors, i, rate)}
     candidates = [a for a in anchors if a in supported or a.is_certain]
     kept = [candidates[i] for i in longest_ordered([a.new for a in candidates])]
-    # Anchors that agree with each other, but not with the rest, mean that the old times start
-    # again, as in two files that were joined.
+    # If many anchors agree with their neighbours but are out of order with the rest, the old times
+    # restart partway, as in two concatenated files. No single map fits those.
     if len(supported.difference(kept)) > max(1, _MOST_OUT_OF_ORDER * len(supported)):
         return None
 
-    # Cues that began together are said one after the other, and the map follows the first.
+    # Cues with the same old start are spoken one after another. A function has only one value
+    # there, so the map passes through the first of them.
     knots = [next(group) for _, group in itertools.groupby(kept, lambda a: a.old)]
     rate = _exact_rate(knots, rate)
     old, new = np.array(list(_with_jumps(knots, rate, sorted(cues)))).T.copy()
@@ -82,7 +89,10 @@ def fit(anchors: Sequence[Anchor], cues: Sequence[Cue]) -> TimeMap | None:
 
 
 def _misfit(a: Anchor, b: Anchor, rate: float) -> float:
-    """How much the distance between two anchors changed. Up to 1, they agree."""
+    """How far the new interval between two anchors is from the one that `rate` predicts.
+
+    The unit is the tolerance, so the anchors agree if the result is at most 1.
+    """
     change = (b.new - a.new) - rate * (b.old - a.old)
     return abs(change) / (TOLERANCE + _TOLERANCE_PER_SECOND * abs(b.old - a.old))
 
@@ -101,7 +111,7 @@ def _rough_rate(anchors: list[Anchor]) -> float:
 
 
 def _exact_rate(anchors: list[Anchor], rough: float) -> float:
-    """The least-squares slope that the stretches between jumps share."""
+    """The least-squares slope, with a separate intercept for each stretch between jumps."""
     jumps = [
         i for i, pair in enumerate(itertools.pairwise(anchors), 1) if _misfit(*pair, rough) > 1
     ]
@@ -132,6 +142,7 @@ def _with_jumps(
             yield before, new_before
             yield after, new_after
         elif a.old < a.old_end < b.old and a.new_end < b.new:
-            # A scene was cut with its cues, so they share what time is left after the speech.
+            # The jump does not fit in the pause, as when a scene was cut from the recording but its
+            # cues remain. Squeeze those cues between the end of a's speech and the start of b's.
             yield a.old_end, a.new_end
     yield anchors[-1].old, anchors[-1].new
