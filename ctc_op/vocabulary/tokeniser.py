@@ -57,6 +57,8 @@ class Tokeniser:
         target = word.encode()
         extra_space = _LAST_RESORT if is_exact else 1
         missing_space = _LAST_RESORT if is_exact and self.space is None else 1
+        # Summed over a whole word, this stays below the cost of one token.
+        tie_break = 1 / (self._classes * max(len(target), 1))
         # best[n] describes the cheapest way to write the first n bytes: its cost, its last label,
         # and the offset at which that label starts.
         best = [(0.0, 0, 0), *[(math.inf, 0, 0)] * len(target)]
@@ -64,7 +66,7 @@ class Tokeniser:
             for end in range(start + 1, min(len(target), start + self.longest) + 1):
                 wanted = follows_space and start == 0, end == len(target)
                 for boundaries, label in self._labels.get(target[start:end], {}).items():
-                    cost = best[start][0] + 1 + label / self._classes / 8
+                    cost = best[start][0] + 1 + label * tie_break
                     for has, wants in zip(boundaries, wanted, strict=True):
                         cost += 0 if has == wants else extra_space if has else missing_space
                     best[end] = min(best[end], (cost, label, start))

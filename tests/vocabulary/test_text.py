@@ -120,3 +120,10 @@ def test_a_blank_that_neither_tokens_nor_scores_show_is_asked_for():
 def test_a_token_like_wordpieces_prefix_does_not_overrule_a_vocabulary_in_the_drop_in(prefix):
     vocabulary = Vocabulary(["<blank>", f"{prefix}the", f"{prefix}c", "at", "##"])
     assert build_ctcdecoder(vocabulary).decode(9.0 * np.eye(5)[[1, 2, 3]]) == "the cat"
+
+
+def test_a_long_word_gets_the_fewest_tokens_even_if_they_are_the_rarest():
+    common = ["▁a", "bc", "de", "fg", "hi", "jk", "lm", "no", "pq", "r"]
+    rare = ["▁ab", "cd", "ef", "gh", "ij", "kl", "mn", "op", "qr"]
+    tokens = ["<blank>", *common, *(f"▁{n}" for n in range(1000)), *rare]
+    assert [tokens[label] for label in Vocabulary(tokens).encode("abcdefghijklmnopqr")] == rare
