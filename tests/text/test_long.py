@@ -104,6 +104,14 @@ def misheard(text, share, rng):
     return logits
 
 
+def faint(text, share, rng):
+    """The scores of a model that prefers the blank to this share of the text's letters."""
+    logits = misheard(text, 0, rng)
+    missed = 2 * np.flatnonzero(rng.random(len(logits) // 2) < share)
+    logits[missed, 0] = rng.uniform(13, 21, len(missed))
+    return logits
+
+
 @pytest.mark.parametrize(
     ("spoken", "typed", "unspoken"),
     [
@@ -164,8 +172,33 @@ def test_a_long_recording_in_an_echoing_hall_keeps_its_words(shared_data):
 
 def test_faint_speech_is_found_after_a_long_passage_that_was_not_spoken(rng):
     first, not_spoken, last = prose(150, 0), prose(100, 1), prose(250, 2)
-    logits = misheard(first + last, 0, rng)
-    missed = 2 * np.flatnonzero(rng.random(len(logits) // 2) < 0.5)
-    logits[missed, 0] = rng.uniform(13, 21, len(missed))
-    found = align_text(logits, first + not_spoken + last, LETTERS)
+    found = align_text(faint(first + last, 0.5, rng), first + not_spoken + last, LETTERS)
     assert [word.text for word in found.unspoken] == not_spoken.split()
+
+
+@pytest.mark.parametrize(
+    ("first", "not_spoken", "last"),
+    [
+        (prose(200, 0), prose(100, 1), prose(300, 2)),
+        (prose(25, 5) * 6, "", prose(25, 5) * 14),
+        (prose(25, 5) * 6, prose(100, 1), prose(25, 5) * 14),
+    ],
+    ids=["a passage not spoken", "repeated", "both"],
+)
+def test_very_faint_speech_keeps_about_as_many_words_as_in_the_whole_search(
+    first, not_spoken, last, rng, search_whole
+):
+    logits, text = faint(first + last, 0.7, rng), first + not_spoken + last
+    in_pieces = align_text(logits, text, LETTERS)
+    search_whole()
+    whole = align_text(logits, text, LETTERS)
+    assert len(in_pieces.unspoken) <= len(whole.unspoken) + 0.02 * len(whole.words)
+    passage = in_pieces.words[len(first.split()) :][: len(not_spoken.split())]
+    assert sum(word.start is not None for word in passage) <= 0.005 * len(passage)
+
+
+def test_a_hoarse_speaker_who_repeats_himself_is_found_after_a_long_preface(shared_data):
+    data, preface = np.load(shared_data / "hard_speech.npz"), prose(100, 1)
+    logits, text = np.tile(data["hoarse"], (50, 1)), f"{data['hoarse_text']}\n" * 50
+    found = align_text(logits, preface + text, data["vocab"])
+    assert [word.text for word in found.unspoken] == preface.split()

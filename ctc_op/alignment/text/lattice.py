@@ -17,8 +17,9 @@ _SKIP_COST_PER_CHARACTER = 0.1
 _FORCED_SKIP, _FORCED_SKIP_PER_LABEL = 1e5, 50.0
 PROHIBITIVE = 1000  # a factor on boundary costs that keeps skips and gaps out of sentences
 # In nats for each label: what a lenient search gives for spelling it, so that it follows speech
-# which the model recognises badly, and the most that such speech costs. skips.py gives the scale.
-_BONUS, MOST_DEFICIT = 2.8, 4.5
+# which the model recognises badly, and the most that such speech costs. skips.py gives the scale,
+# and uses the same bonus, so probes and windows follow any speech that a whole search would keep.
+BONUS, MOST_DEFICIT = 3.5, 4.5
 # A model is unsure throughout a language that it does not know, so there any text costs little.
 _ROMANISED_LENIENCY = 0.4
 # A search takes time in proportion to its frames times its labels. If either is at most this, the
@@ -53,7 +54,7 @@ class Lattice(NamedTuple):
 
     def lenient(self) -> Lattice:
         """With a bonus for each label that is spelled, which a skip over it forfeits."""
-        return self._replace(skip_costs=self.skip_costs + _BONUS * self.leniency)
+        return self._replace(skip_costs=self.skip_costs + BONUS * self.leniency)
 
 
 class Point(NamedTuple):

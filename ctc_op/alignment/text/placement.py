@@ -36,9 +36,7 @@ def place(
     searched = np.flatnonzero(is_searched).tolist()
     lattice = make_lattice([units[i] for i in searched], search.blank, all_spoken)
     cuts = _cuts(lattice, search, greedy, all_spoken)
-    path, cuts = _best_path(cuts, Windows(lattice, search, greedy, all_spoken))
-    if not all_spoken:
-        path = with_skips_searched_again(path, cuts, lattice, search)
+    path = _best_path(cuts, lattice, search, greedy, all_spoken)
 
     on_labels, counts = path.frames_between(lattice.boundaries)
     frames = [NO_FRAMES] * len(units)
@@ -66,19 +64,22 @@ def _cuts(lattice: Lattice, search: Search, greedy: Greedy, all_spoken: bool) ->
     )
 
 
-def _best_path(cuts: list[Point], windows: Windows) -> tuple[Path, list[Point]]:
-    """The path, and those of the cuts that it keeps to."""
+def _best_path(
+    cuts: list[Point], lattice: Lattice, search: Search, greedy: Greedy, all_spoken: bool
+) -> Path:
+    windows = Windows(lattice, search, greedy, all_spoken)
 
-    def through(points: list[Point], may_jump: bool = True) -> tuple[Path, list[Point]]:
+    def through(points: list[Point], may_jump: bool = True) -> Path:
         paths = [p for piece in itertools.pairwise(points) for p in windows.paths(*piece, may_jump)]
-        return Path(*map(np.concatenate, zip(*paths, strict=True))), points
+        path = Path(*map(np.concatenate, zip(*paths, strict=True)))
+        return path if all_spoken else with_skips_searched_again(path, points, lattice, search)
 
-    path, _ = found = through(cuts)
+    path = through(cuts)
     # A passage that is out of place can attract the cuts or a jump, if the rest of the text
     # repeats. Most of the speech is then untranscribed, and a search without them does better.
     if (len(cuts) > 2 or windows.jumps) and not path.explains_most_speech:
         for may_jump in True, False:
-            other, _ = uncut = through([cuts[0], cuts[-1]], may_jump)
-            if other.explains_most_speech:
+            uncut = through([cuts[0], cuts[-1]], may_jump)
+            if uncut.explains_most_speech:
                 return uncut
-    return found
+    return path

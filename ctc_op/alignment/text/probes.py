@@ -10,9 +10,10 @@ import itertools
 
 import numpy as np
 
+from ctc_op._core.arrays import Array
 from ctc_op.alignment.text.greedy import Greedy
 from ctc_op.alignment.text.lattice import MOST_DEFICIT, Lattice, Point, is_narrow
-from ctc_op.alignment.text.search import IN_LABEL, Piece, Search
+from ctc_op.alignment.text.search import IN_LABEL, Path, Piece, Search
 
 _FRAMES = 1024  # of a probe. Only the middle half counts, since its ends can fit by chance.
 _POSITIONS = (0.5, 0.25, 0.75)  # in a piece's frames, in the order that they are tried
@@ -43,21 +44,47 @@ def cuts_by_probes(
     return []
 
 
+def first_place_by_probe(
+    lattice: Lattice, search: Search, first: Point, last_place: int
+) -> int | None:
+    """The start of the first passage up to `last_place` that fits the speech after `first`.
+
+    The lattice must be a lenient one.
+    """
+    probe = first, Point(last_place, first.frame + _FRAMES)
+    spoken = _passage_of(search.best_path(lattice, probe))
+    return None if spoken is None else _occurrences(spoken, probe, lattice)[0]
+
+
 def _found_by(probe: Piece, lattice: Lattice, search: Search) -> Point | None:
     """The start of a unit in the middle of the passage that the probe fits, if it fits just one."""
-    first, last = probe
-    path, middle = search.best_path(lattice, probe), slice(_FRAMES // 4, 3 * _FRAMES // 4)
-    is_on_label = path.states == IN_LABEL
-    spoken = np.unique(path.places[middle][is_on_label[middle]])
+    path = search.best_path(lattice, probe)
+    if (spoken := _passage_of(path)) is None:
+        return None
+    earliest, latest = _occurrences(spoken, probe, lattice)
+    if earliest != latest:
+        return None
+    place = lattice.boundary_before(spoken[len(spoken) // 2])
+    is_reached = (path.states == IN_LABEL) & (path.places >= place)
+    return Point(place, probe[0].frame + int(np.argmax(is_reached)))
+
+
+def _passage_of(path: Path) -> Array | None:
+    """The places of the labels in the middle of a probe's path, if they fit the speech there."""
+    middle = slice(_FRAMES // 4, 3 * _FRAMES // 4)
+    spoken = np.unique(path.places[middle][path.states[middle] == IN_LABEL])
     if len(spoken) < _FEWEST_LABELS or len(spoken) < _LEAST_SPOKEN * (spoken[-1] - spoken[0]):
         return None
     if path.is_untranscribed[middle].sum() > _MOST_UNTRANSCRIBED * path.is_speech[middle].sum():
         return None
     if path.deficits[middle].sum() > MOST_DEFICIT * len(spoken):
         return None
+    return spoken
+
+
+def _occurrences(spoken: Array, probe: Piece, lattice: Lattice) -> tuple[int, int]:
+    """The first and the last place at which the probe's text has the passage that was spoken."""
+    first, last = probe
     text = lattice.labels[first.place : last.place].tobytes()
-    passage = lattice.labels[spoken[0] : spoken[-1]].tobytes()
-    if text.find(passage) != text.rfind(passage):
-        return None
-    place = lattice.boundary_before(spoken[len(spoken) // 2])
-    return Point(place, first.frame + int(np.argmax(is_on_label & (path.places >= place))))
+    passage, size = lattice.labels[spoken[0] : spoken[-1]].tobytes(), lattice.labels.itemsize
+    return first.place + text.find(passage) // size, first.place + text.rfind(passage) // size

@@ -15,13 +15,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from ctc_op._core.arrays import Array
-from ctc_op.alignment.text.lattice import PROHIBITIVE, Lattice, Point, is_narrow, shorter_side
+from ctc_op.alignment.text.lattice import (
+    BONUS,
+    PROHIBITIVE,
+    Lattice,
+    Point,
+    is_narrow,
+    shorter_side,
+)
 from ctc_op.alignment.text.search import Path, Piece, Search
 
 # Forcing a run of words onto their own speech costs up to about 4 nats a label where the model
 # recognises badly, and onto silence or other speech 5 to 16. So that is what a skip now costs. It
 # costs less if the model wrote something else there, since then it was recognising well.
-_SKIP_OVER_BLANKS, _SKIP_OVER_SPEECH = 3.5, 2.0
+_SKIP_OVER_BLANKS, _SKIP_OVER_SPEECH = BONUS, 2.0
 _NEIGHBOURS = 3  # the spoken units on each side of a skip that may move
 _PIECE = 2048  # the labels, or else the frames, in each piece of a search that must be cut
 

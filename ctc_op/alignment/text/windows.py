@@ -4,7 +4,8 @@ A window of frames is searched against the text that comes next, with a path tha
 The end of that path is in doubt, so it is cut some way before that, and the next window begins
 there. If a window's speech does not fit the text, two explanations are tried. The model may
 recognise badly, so that only a lenient search follows the text. Or the text may have a long passage
-that was not spoken, and short matches with the greedy transcript show where the speech goes on.
+that was not spoken. Then short matches with the greedy transcript show where the speech goes on, or
+a probe does if the model recognises too badly for those.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from ctc_op._cached import cached_property
 from ctc_op.alignment.text.greedy import Greedy
 from ctc_op.alignment.text.lattice import MOST_DEFICIT, PROHIBITIVE, Lattice, Point, is_narrow
 from ctc_op.alignment.text.matches import ShortMatches
+from ctc_op.alignment.text.probes import first_place_by_probe
 from ctc_op.alignment.text.search import IN_GAP, IN_LABEL, Path, Search
 
 _WINDOW = 2048  # frames, and as many labels, since a frame says at most one
@@ -24,6 +26,7 @@ _STEP = 1792  # the frames of a window that come before its cut
 _MOST_PER_LATER_LABEL = 2.0
 _DENSEST = 0.5  # labels to a frame. Any text fits that, even if blanks must divide all its labels.
 _TRIAL = 512  # the frames in which a lenient search must first succeed
+_REACH = 2**15  # the labels that a probe searches, for each window in a row that did not fit
 
 
 class Windows:
@@ -38,24 +41,33 @@ class Windows:
         """The path from `first` to `last`, in consecutive parts."""
         paths: list[Path] = []
         start = previous_start = first
-        was_lost = has_jumped = False
+        misfits = 0  # the windows with speech since the last that the text fitted
+        has_jumped = False
         density = max(_DENSEST, (last.place - first.place) / max(1, last.frame - first.frame))
         while not is_narrow(start, last):
             window, fits = self._follow(start, last)
+            misfits = 0 if fits else misfits + bool(window.is_speech.any())
             cut = self._cut_on(window, start)
             if not fits and self._all_spoken:  # Leave enough frames for the rest of the text.
                 least = last.place - density * (last.frame - cut.frame)
                 cut = cut._replace(place=self._lattice.boundary_before(max(cut.place, least)))
-            elif not fits and may_jump and not has_jumped and (place := self._later(start, last)):
+            elif (
+                may_jump
+                and not (fits or has_jumped)
+                and (place := self._later(start, last, misfits))
+            ):
                 # The passage may have begun in the window before, so that is searched again.
-                earliest = previous_start.frame if was_lost else start.frame
+                earliest = previous_start.frame
+                if misfits == 1 and paths:  # Its words fitted, so the passage begins after them.
+                    on_labels = np.flatnonzero(paths[-1].states == IN_LABEL)
+                    earliest += int(on_labels.max(initial=-1)) + 1
                 landing = self._first_spoken(place, [earliest, start.frame], last)
                 paths[-1:] = [self._search.best_path(self._lattice, (previous_start, landing))]
-                start, has_jumped = landing, True
+                start, misfits, has_jumped = landing, 0, True
                 self.jumps += 1
                 continue
             paths.append(self._up_to(cut, window, start))
-            previous_start, start, was_lost, has_jumped = start, cut, not fits, False
+            previous_start, start, has_jumped = start, cut, False
         return [*paths, self._search.best_path(self._lattice, (start, last))]
 
     def _follow(self, start: Point, last: Point) -> tuple[Path, bool]:
@@ -64,7 +76,7 @@ class Windows:
         if path.explains_most_speech or self._all_spoken or not path.is_speech.any():
             return path, path.explains_most_speech
         for frames in _TRIAL, _WINDOW:
-            lenient = self._open_ended(self._lenient_lattice, start, last, frames)
+            lenient = self._open_ended(self._by_sentences, start, last, frames)
             labels = len(np.unique(lenient.places[lenient.states == IN_LABEL]))
             deficit = lenient.deficits[lenient.states != IN_GAP].sum()
             if not (lenient.explains_most_speech and deficit <= MOST_DEFICIT * labels):
@@ -94,15 +106,26 @@ class Windows:
             return Path(*(array[:frames] for array in window))
         return self._search.best_path(self._lattice, (start, cut))
 
-    def _later(self, start: Point, last: Point) -> int | None:
+    def _later(self, start: Point, last: Point, misfits: int) -> int | None:
         """A place shortly before a later passage of the text that the window's speech fits."""
         frames = range(start.frame, start.frame + _WINDOW)
-        match = self._matches.best_place(frames, range(start.place + _WINDOW // 2, last.place))
+        places = range(start.place + _WINDOW // 2, last.place)
+        match = self._matches.best_place(frames, places)
+        # Each probe reaches twice as far as the last and waits twice as long, to keep time linear.
+        if match is None and misfits.bit_count() == 1:
+            match = self._probe(frames, places[: misfits * _REACH])
         if match is None:
             return None
         place = self._lattice.boundary_before(match - _WINDOW // 4)
         _, fits = self._follow(Point(place, start.frame), last)
         return place if fits else None
+
+    def _probe(self, frames: range, places: range) -> int | None:
+        """The start of the first passage among `places` that a probe of these frames fits."""
+        if not self._greedy.parts_between(frames.start, frames.stop):
+            return None
+        first, end = map(self._lattice.boundary_before, (places.start, places.stop))
+        return first_place_by_probe(self._lenient, self._search, Point(first, frames.start), end)
 
     def _first_spoken(self, place: int, frames: list[int], last: Point) -> Point:
         """The first unit that is spoken after `place`, in the first of these windows with one."""
@@ -114,10 +137,13 @@ class Windows:
         return Point(place, frames[-1])
 
     @cached_property
-    def _lenient_lattice(self) -> Lattice:
-        """It spells or skips whole sentences, since some words of any sentence fit by chance."""
-        lattice = self._lattice.lenient()
-        return lattice._replace(boundary_costs=lattice.boundary_costs * PROHIBITIVE)
+    def _lenient(self) -> Lattice:
+        return self._lattice.lenient()
+
+    @cached_property
+    def _by_sentences(self) -> Lattice:
+        """A lenient lattice that skips only whole sentences, since some words fit by chance."""
+        return self._lenient._replace(boundary_costs=self._lenient.boundary_costs * PROHIBITIVE)
 
     @cached_property
     def _matches(self) -> ShortMatches:
