@@ -77,3 +77,50 @@ def test_a_number_that_is_only_a_part_of_what_was_said_is_less_sure(spoken, righ
     [sure], [unsure] = (align_text(logits, f"OK {n} OK", LETTERS).lines for n in (right, wrong))
     assert sure.confidence > 0.95
     assert unsure.confidence < 0.8
+
+
+@pytest.mark.parametrize(
+    ("spoken", "right", "wrong"),
+    [
+        ("TWENTY|ONE|DOLLARS", "$21", "$20"),
+        ("SIXTY|DOLLARS", "$60", "$6"),
+        ("TWELVE|DOLLARS|FIFTY", "$12.50", "$12"),
+        ("TWO|HUNDRED|POUNDS", "\xa3200", "\xa3100"),
+        ("ONE|HUNDRED|AND|TWENTY|ONE|EUROS", "\u20ac121", "\u20ac120"),
+        ("FORTY|FIVE|PER|CENT", "45%", "5%"),
+        ("FIVE|HUNDRED|KILOS", "500 kg", "5 kg"),
+        ("SIXTY|TWO|MILES|PER|HOUR", "62 mph", "60 mph"),
+        ("TWENTY|FIVE|MILLION|DOLLARS", "$25m", "$5m"),
+        ("QUATRE|VINGT|DIX|SEPT|POUR|CENT", "97%", "90%"),
+        ("ZWEIHUNDERTVIERUNDACHTZIG|EURO", "284 \u20ac", "184 \u20ac"),
+    ],
+)
+def test_a_symbol_or_a_unit_hides_no_wrong_number(spoken, right, wrong):
+    logits = said(f"OK|{spoken}|OK")
+    [sure], [unsure] = (align_text(logits, f"OK {n} OK", LETTERS).lines for n in (right, wrong))
+    assert sure.confidence > 0.95
+    assert unsure.confidence < 0.8
+
+
+@pytest.mark.parametrize(
+    ("spoken", "typed"),
+    [
+        ("TEN|STONE", "10 st"),
+        ("ONE|SECOND", "1s"),
+        ("FIVE|THOUSAND|DOLLARS", "$5k"),
+        ("TWO|NINETEEN|FORTY", "II, 1940"),
+    ],
+)
+def test_a_unit_that_sounds_like_a_number_is_not_taken_for_a_wrong_one(spoken, typed):
+    [line] = align_text(said(f"OK|{spoken}|OK"), f"OK {typed} OK", LETTERS).lines
+    assert line.confidence > 0.9
+
+
+def test_a_symbol_hides_no_wrong_number_from_a_model_that_writes_digits():
+    vocabulary = [*LETTERS, *"0123456789$"]
+    logits = said("OK|$1520|OK", vocabulary)
+    [sure], [unsure] = (
+        align_text(logits, f"OK {n} OK", vocabulary).lines for n in ("$1520", "$20")
+    )
+    assert sure.confidence > 0.95
+    assert unsure.confidence < 0.8

@@ -103,8 +103,9 @@ def _frame_costs(runs: list[list[_WildWord]], placed: Placement) -> Array:
 def _wildcard_costs(runs: list[list[_WildWord]], greedy: Greedy) -> Iterator[tuple[int, float]]:
     """A unit and a cost for the wildcards that each run has in each line.
 
-    A number costs as much as its greedy transcript lacks letters of it, or has too many. The words
-    of a run share their speech only roughly, so each may also use that of its neighbours.
+    A number costs as much as its greedy transcript lacks letters of it, or has too many. A symbol or
+    a unit beside it allows more letters, but not those of another number. The words of a run share
+    their speech only roughly, so each may also use that of its neighbours.
     """
 
     def written(first: _WildWord, last: _WildWord) -> str:
@@ -129,7 +130,9 @@ def _wildcard_costs(runs: list[list[_WildWord]], greedy: Greedy) -> Iterator[tup
             expected = sum(
                 matches[word].found + numbers.other_letters(word.text, language) for word in words
             )
-            wrong = max(letters - expected, *(matches[word].missing for word in words))
+            said = [part.text for part in greedy.parts_between(words[0].start, words[-1].end)]
+            surplus = numbers.surplus_letters([word.text for word in words], said, language)
+            wrong = max(letters - expected, surplus, *(matches[word].missing for word in words))
             share = max(matches[word].share_missing for word in words)
             unchecked = sum(c.isalpha() for word in words for c in word.text)
             cost = max(_WRONG_LETTER * wrong, _UNSPOKEN * share) + _UNCHECKED_LETTER * unchecked

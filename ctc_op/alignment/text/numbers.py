@@ -7,6 +7,7 @@ Unicode's CLDR. Both are romanised, so the comparison works for any script and a
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -20,6 +21,9 @@ _MOST_DIGITS = 15  # A longer number is said digit by digit.
 _NUMBERS_TO_TELL_A_LANGUAGE = 8
 _MOST_SHARE_MISSING = 0.3  # of the numbers' letters, for a language to be believed
 _LETTERS_BY_CHANCE = 12
+_LONGEST_NAME = 100  # letters of a number that is written as one word
+_LARGE_POWERS = (10**3, 10**6, 10**9, 10**12)
+_UNREAD_NUMERAL = re.compile(r"[IVX]{2,}|[\u00bc-\u00be\u2150-\u2189]")  # Roman, or a fraction
 
 
 class Match(NamedTuple):
@@ -63,6 +67,22 @@ def other_letters(word: str, language: str) -> int:
     # has none, and its small words are among the ways to say a number.
     small_words = 0 if language == "en" else 3 * numbers
     return small_words + 6 * joints + 12 * symbols + 6 * letters
+
+
+def surplus_letters(typed: Sequence[str], written: Sequence[str], language: str) -> int:
+    """The letters of the numbers that are named in the `written` words, but were not `typed`.
+
+    A symbol or a unit may be said with any words but those, so "$20" is not "twenty-one dollars".
+    """
+    text = " ".join(typed)
+    if not _NUMBER.search(text) or _UNREAD_NUMERAL.search(text):
+        return 0
+    # A unit can itself be said with a power of ten, as in "pour cent" for % or "million" for m.
+    hundred = () if "%" in text else (100,)
+    large_powers = () if any(map(str.isalpha, text)) else _LARGE_POWERS
+    names = _parts_of_names(language, hundred + large_powers)
+    said = letters_of("".join(word for word in written if _is_made_of(_folded(word), names)))
+    return max(0, len(said) - sum(match(word, said, language).found for word in typed))
 
 
 def language_of(words: Sequence[tuple[str, str]]) -> str:
@@ -121,16 +141,50 @@ def _with_small_words(way: str) -> list[str]:
 @functools.lru_cache(maxsize=2**14)
 def _names(number: int, language: str) -> tuple[str, ...]:
     """The letters of a number as a cardinal, an ordinal and a year, in all grammatical forms."""
+    purposes = "CARDINAL", "ORDINAL", "YEAR"
+    names = [name for purpose in purposes for name in _spelled_out(number, language, purpose)]
+    return tuple(dict.fromkeys(filter(None, map(letters_of, names)))) or (str(number),)
+
+
+@functools.cache
+def _parts_of_names(language: str, powers: tuple[int, ...]) -> frozenset[str]:
+    """The numbers below 100 and these powers of ten, in the language's script and romanised.
+
+    Ordinals are left out, since "second" is also a unit.
+    """
+
+    def cardinals(number: int) -> list[str]:
+        return [_folded(name) for name in _spelled_out(number, language, "CARDINAL")]
+
+    names = {name for number in range(100) for name in (str(number), *cardinals(number))}
+    for power, count in itertools.product(powers, (1, 2)):  # for the singular and the plural
+        pairs = itertools.product(cardinals(count * power), cardinals(count))
+        names.update(name.removeprefix(factor) for name, factor in pairs)
+    return frozenset({*names, *map(letters_of, names)} - {""})
+
+
+def _is_made_of(word: str, names: frozenset[str]) -> bool:
+    """Whether the word is one of the names, or several of them joined, as in German."""
+    ends = [0]  # of the prefixes that are
+    for end in range(1, min(len(word), _LONGEST_NAME) + 1):
+        if any(word[start:end] in names for start in ends):
+            ends.append(end)
+    return ends[-1] == len(word)
+
+
+def _folded(text: str) -> str:
+    return "".join(filter(str.isalnum, text)).casefold()
+
+
+def _spelled_out(number: int, language: str, purpose: str) -> list[str]:
+    """All grammatical forms of a number, for the `FormatPurpose` of this name."""
     from unicode_rbnf import FormatPurpose
 
-    names = []
-    for purpose in FormatPurpose.CARDINAL, FormatPurpose.ORDINAL, FormatPurpose.YEAR:
-        try:
-            result = _engine(language).format_number(number, purpose)
-        except Exception:  # The library has several for a language that lacks such a rule.
-            continue
-        names += [result.text, *result.text_by_ruleset.values()]
-    return tuple(dict.fromkeys(filter(None, map(letters_of, names)))) or (str(number),)
+    try:
+        result = _engine(language).format_number(number, FormatPurpose[purpose])
+    except Exception:  # The library has several for a language that lacks such a rule.
+        return []
+    return [result.text, *result.text_by_ruleset.values()]
 
 
 @functools.cache
