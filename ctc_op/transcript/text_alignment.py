@@ -56,7 +56,8 @@ class TextAlignment:
     _is_refined: bool = field(default=False, compare=False)
     # As `ctc_op.speech.Recording.delays`: how much later these times are than those of a loader.
     _delays: Sequence[tuple[float, float]] = field(default=(), compare=False)
-    _partly_spoken: Sequence[int] = field(default=(), compare=False)  # indices of `words`
+    # The indices of the words that have an unspoken part, or other speech between their parts.
+    _partly_spoken: Sequence[int] = field(default=(), compare=False)
 
     @cached_property
     def lines(self) -> list[TextLine]:

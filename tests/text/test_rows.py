@@ -30,6 +30,16 @@ def rows_of(spoken, text):
         ("GOOD|DAY|NOBODY|WROTE|THIS|FRIENDS", "Good day, friends", ["Good day,", "friends"]),
         ("WE|CAME|HOME", "We came home\u2014unfortunately", ["We came"]),
         ("WE|CAME|HOME|NOW", "We came[laughter] home now", ["We", "home now"]),
+        (
+            "WE|SAID|HELLO|NOBODY|WROTE|THIS|THEN|WENT|HOME",
+            "We said hello\u2014then went home",
+            ["We said", "went home"],
+        ),
+        (
+            "WE|SAID|HELLO|THEN|WENT",
+            "We said hello\u2014then went",
+            ["We said hello\u2014then went"],
+        ),
         ("", "Nobody said this.", []),
     ],
 )
@@ -42,6 +52,13 @@ def test_rows_are_padded_up_to_half_of_the_way_to_other_speech():
     spoken = f"{silence}ONE{silence}TWO____SIX____NOBODY|WROTE|THIS{silence}TEN_"
     times = [row[1:3] for row in rows_of(spoken, "one\ntwo\nsix\nten")]
     np.testing.assert_allclose(times, [(0.8, 1.3), (1.92, 2.31), (2.31, 2.59), (4.16, 4.52)])
+
+
+def test_no_row_reaches_speech_that_is_left_out_inside_a_word():
+    spoken = "ONE|HELLO|NOBODY|WROTE|THIS|THEN|TWO"
+    one, two = rows_of(spoken, "one hello\u2014then two")
+    assert one.end <= 0.04 * spoken.index("HELLO")
+    assert two.start >= 0.04 * spoken.index("N|TWO")
 
 
 def test_saved_rows_never_overlap(tmp_path):

@@ -43,8 +43,12 @@ def build_result(
 
     is_untranscribed = placed.path.is_untranscribed
     has_gaps = np.logical_or.reduceat(is_untranscribed, starts)  # up to the next word
-    for start, end in zip(starts[has_gaps], ends[has_gaps], strict=True):
-        is_untranscribed[start:end] = False  # A gap between a word's parts belongs to the word.
+    is_inexact = words_with(sizes == 0) & is_timed
+    timed = np.flatnonzero(is_timed)
+    for word, start, end in zip(timed[has_gaps], starts[has_gaps], ends[has_gaps], strict=True):
+        # A gap between a word's parts lies within the word's times, so it is not reported apart.
+        is_inexact[word] |= is_untranscribed[start:end].any()
+        is_untranscribed[start:end] = False
 
     columns = starts * seconds, ends * seconds, means
     timings = zip(*(column.tolist() for column in columns), strict=True)
@@ -68,5 +72,5 @@ def build_result(
         placed.classes,
         confidences,
         _blank=placed.blank,
-        _partly_spoken=np.flatnonzero(words_with(sizes == 0) & is_timed).tolist(),
+        _partly_spoken=np.flatnonzero(is_inexact).tolist(),
     )
