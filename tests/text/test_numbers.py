@@ -124,3 +124,21 @@ def test_a_symbol_hides_no_wrong_number_from_a_model_that_writes_digits():
     )
     assert sure.confidence > 0.95
     assert unsure.confidence < 0.8
+
+
+@pytest.mark.parametrize(
+    ("typed", "right", "wrong"),
+    [
+        ("25-year-old", "TWENTY|FIVE|YEAR|OLD", "TWENTY|FIVE|AND|A|HALF|YEAR|OLD"),
+        ("$20\u2014then", "TWENTY|DOLLARS|THEN", "TWENTY|DOLLARS|NOBODY|WROTE|THIS|THEN"),
+        ("2/day", "TWO|PER|DAY", "TWO|OR|THREE|PER|DAY"),
+        ("$5-a-day", "FIVE|DOLLARS|A|DAY", "FIVE|THOUSAND|DOLLARS|A|DAY"),
+    ],
+)
+def test_words_that_are_joined_to_a_number_hide_no_speech(typed, right, wrong):
+    [sure], [unsure] = (
+        align_text(said(f"OK|{spoken}|OK"), f"OK {typed} OK", LETTERS).lines
+        for spoken in (right, wrong)
+    )
+    assert sure.confidence > 0.95
+    assert unsure.confidence < 0.6

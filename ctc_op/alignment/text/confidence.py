@@ -6,8 +6,11 @@ the word and the pause beside it that the model finds least likely. All costs ar
 
 from __future__ import annotations
 
+import bisect
 import itertools
+import re
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +19,9 @@ from ctc_op._core.arrays import Array
 from ctc_op.alignment.text import numbers
 from ctc_op.alignment.text.greedy import Greedy
 from ctc_op.alignment.text.placement import Placement
-from ctc_op.alignment.text.units import SpelledText
+from ctc_op.alignment.text.units import SpelledText, Unit
 from ctc_op.transcript.sentences import typed_lines
+from ctc_op.vocabulary.letters import likeness
 
 _WORST_FRAME, _UNSPOKEN = 20.0, 100.0
 _HALVING = 50.0  # the cost that halves a confidence
@@ -28,13 +32,14 @@ _MARGIN = 1.5  # in words: how far beyond a line's ends speech is taken to be mi
 _WRONG_LETTER = 12.0
 _UNCHECKED_LETTER = 1.0  # of any other wildcard, since nothing shows that it was said
 _LONGEST_CHECKED = 100  # characters of a word
+_LETTERS = re.compile(r"[^\W\d_]+")
 
 
 class _WildWord(NamedTuple):
     """The consecutive wildcards of one word, and the frames that they span."""
 
     unit: int  # the index of the first
-    text: str  # the whole word's
+    text: str  # the word's, without the parts that were spelled
     line: int
     start: int
     end: int
@@ -83,8 +88,21 @@ def _runs_of_wildcards(
         for word, group in itertools.groupby(indices, lambda i: units[i].word):
             own = list(group)
             start, end = int(frames[own[0]][0]), int(frames[own[-1]][-1]) + 1
-            run.append(_WildWord(own[0], spelled.words[word][1], line_of_word[word], start, end))
+            text = _without_spelled_parts(spelled.words[word][1], word, units)
+            run.append(_WildWord(own[0], text, line_of_word[word], start, end))
         yield run
+
+
+def _without_spelled_parts(text: str, word: int, units: list[Unit]) -> str:
+    """The text of the word with this index, less the letters that have speech of their own.
+
+    So the wildcard of "25-year-old" is not allowed any more letters than that of "25".
+    """
+    if len(text) > _LONGEST_CHECKED:
+        return text
+    first, last = (bisect.bisect_left(units, i, key=attrgetter("word")) for i in (word, word + 1))
+    parts = {likeness(unit.part.text) for unit in units[first:last] if unit.part.labels}
+    return _LETTERS.sub(lambda found: " " if likeness(found[0]) in parts else found[0], text)
 
 
 def _frame_costs(runs: list[list[_WildWord]], placed: Placement) -> Array:
@@ -103,9 +121,9 @@ def _frame_costs(runs: list[list[_WildWord]], placed: Placement) -> Array:
 def _wildcard_costs(runs: list[list[_WildWord]], greedy: Greedy) -> Iterator[tuple[int, float]]:
     """A unit and a cost for the wildcards that each run has in each line.
 
-    A number costs as much as its greedy transcript lacks letters of it, or has too many. A symbol or
-    a unit beside it allows more letters, but not those of another number. The words of a run share
-    their speech only roughly, so each may also use that of its neighbours.
+    A number costs as much as its greedy transcript lacks letters of it, or has too many. A symbol
+    or a unit beside it allows more letters, but not those of another number. The words of a run
+    share their speech only roughly, so each may also use that of its neighbours.
     """
 
     def written(first: _WildWord, last: _WildWord) -> str:

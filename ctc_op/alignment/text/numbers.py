@@ -61,7 +61,7 @@ def other_letters(word: str, language: str) -> int:
     numbers, rest = len(_NUMBER.findall(word)), _NUMBER.sub("", word)
     if language == "en":  # Its commas between thousands are not said.
         word = re.sub(r",(?=\d{3}(?!\d))", "", word)
-    joints = len(re.findall(r"(?:\d\W|^\W*[-\u2212.])\d", word))  # "point", "to", "minus"
+    joints = len(re.findall(r"(?:\d\W|^\W*[-\u2212.])\d|\d/", word))  # "point", "minus", "per"
     symbols, letters = sum(map(is_spoken_symbol, rest)), sum(map(str.isalnum, rest))
     # Spare letters could hide a wrong number, as "two" does in "two hundred" for 100. So English
     # has none, and its small words are among the ways to say a number.
