@@ -10,8 +10,8 @@ import numpy as np
 from ctc_op._core.arrays import Array
 from ctc_op.alignment.text.anchors import cuts_at_anchors
 from ctc_op.alignment.text.greedy import Greedy
-from ctc_op.alignment.text.lattice import Lattice, Point, is_narrow, make_lattice
-from ctc_op.alignment.text.probes import cuts_by_probes
+from ctc_op.alignment.text.lattice import Lattice, Point, make_lattice
+from ctc_op.alignment.text.probes import Probes
 from ctc_op.alignment.text.search import IN_LABEL, Path, Search
 from ctc_op.alignment.text.skips import with_skips_searched_again
 from ctc_op.alignment.text.units import Unit
@@ -35,8 +35,7 @@ def place(
 ) -> Placement:
     searched = np.flatnonzero(is_searched).tolist()
     lattice = make_lattice([units[i] for i in searched], search.blank, all_spoken)
-    cuts = _cuts(lattice, search, greedy, all_spoken)
-    path = _best_path(cuts, lattice, search, greedy, all_spoken)
+    path = _best_path(lattice, search, greedy, all_spoken)
 
     on_labels, counts = path.frames_between(lattice.boundaries)
     frames = [NO_FRAMES] * len(units)
@@ -48,26 +47,19 @@ def place(
     return Placement(units, frames, searched, lattice, path, classes, search.blank)
 
 
-def _cuts(lattice: Lattice, search: Search, greedy: Greedy, all_spoken: bool) -> list[Point]:
+def _cuts(lattice: Lattice, probes: Probes, greedy: Greedy, all_spoken: bool) -> list[Point]:
     """Points that the path must go through, from the start of the lattice to its end."""
-    cuts = [
-        Point(0, 0),
-        *cuts_at_anchors(lattice, greedy),
-        Point(len(lattice.labels), search.frames),
-    ]
-    wide = [piece for piece in itertools.pairwise(cuts) if not is_narrow(*piece)]
-    if all_spoken or not wide:  # A probe needs cheap skips to find its passage.
+    end = Point(len(lattice.labels), len(greedy.path))
+    cuts = [Point(0, 0), *cuts_at_anchors(lattice, greedy), end]
+    if all_spoken:  # A probe needs cheap skips to find its passage.
         return cuts
-    lenient = lattice.lenient()
-    return sorted(
-        cuts + [cut for piece in wide for cut in cuts_by_probes(lenient, search, greedy, *piece)]
-    )
+    return sorted(cuts + [cut for piece in itertools.pairwise(cuts) for cut in probes.cuts(*piece)])
 
 
-def _best_path(
-    cuts: list[Point], lattice: Lattice, search: Search, greedy: Greedy, all_spoken: bool
-) -> Path:
-    windows = Windows(lattice, search, greedy, all_spoken)
+def _best_path(lattice: Lattice, search: Search, greedy: Greedy, all_spoken: bool) -> Path:
+    probes = Probes(lattice, search, greedy)
+    cuts = _cuts(lattice, probes, greedy, all_spoken)
+    windows = Windows(lattice, search, greedy, probes, all_spoken)
 
     def through(points: list[Point], may_jump: bool = True) -> Path:
         paths = [p for piece in itertools.pairwise(points) for p in windows.paths(*piece, may_jump)]

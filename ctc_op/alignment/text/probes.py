@@ -2,14 +2,16 @@
 
 A probe searches a few frames against all of the piece's text. If their speech fits one passage, and
 the text has that passage only once, the piece is cut there, and each half is probed in turn.
+Windows also use probes, to find where the speech goes on after a passage that was not spoken.
 """
 
 from __future__ import annotations
 
-import itertools
+from typing import NamedTuple
 
 import numpy as np
 
+from ctc_op._cached import cached_property
 from ctc_op._core.arrays import Array
 from ctc_op.alignment.text.greedy import Greedy
 from ctc_op.alignment.text.lattice import MOST_DEFICIT, Lattice, Point, is_narrow
@@ -21,55 +23,59 @@ _FEWEST_LABELS = 48  # in a passage that was found
 _LEAST_SPOKEN, _MOST_UNTRANSCRIBED = 0.75, 0.1  # shares of its labels, and of its speech
 
 
-def cuts_by_probes(
-    lattice: Lattice, search: Search, greedy: Greedy, first: Point, last: Point
-) -> list[Point]:
-    """Points between `first` and `last` that the best path goes through.
+class Passage(NamedTuple):
+    """The labels that a probe's speech fits."""
 
-    The lattice must be a lenient one.
-    """
-    if is_narrow(first, last):
+    first_place: int  # where they first occur in the text that was searched
+    is_unique: bool
+    middle: Point  # the start of a unit in the middle of the probe's path
+
+
+class Probes:
+    """Searches for short stretches of the speech in the text of one lattice."""
+
+    def __init__(self, lattice: Lattice, search: Search, greedy: Greedy) -> None:
+        self._lattice, self._search, self._greedy = lattice, search, greedy
+        self.unrelated: set[Piece] = set()  # the pieces in which no probe fitted any passage
+
+    def cuts(self, first: Point, last: Point) -> list[Point]:
+        """Points between `first` and `last` that the best path goes through."""
+        if is_narrow(first, last):
+            return []
+        passages = []
+        for position in _POSITIONS:
+            frame = first.frame + int(position * (last.frame - first.frame - _FRAMES))
+            passages.append(passage := self.find(Point(first.place, frame), last.place))
+            if passage and passage.is_unique:
+                cut = passage.middle
+                return [*self.cuts(first, cut), cut, *self.cuts(cut, last)]
+        if not any(passages):
+            self.unrelated.add((first, last))
         return []
-    for position in _POSITIONS:
-        frame = first.frame + int(position * (last.frame - first.frame - _FRAMES))
-        probe = Point(first.place, frame), Point(last.place, frame + _FRAMES)
-        if not greedy.parts_between(frame, frame + _FRAMES):
-            continue  # There is no speech to look for.
-        if cut := _found_by(probe, lattice, search):
-            before, after = (
-                cuts_by_probes(lattice, search, greedy, *half)
-                for half in itertools.pairwise([first, cut, last])
-            )
-            return [*before, cut, *after]
-    return []
+
+    def find(self, first: Point, last_place: int) -> Passage | None:
+        """The passage from `first` up to `last_place` that fits the speech after `first`."""
+        last = Point(last_place, first.frame + _FRAMES)
+        if not self._greedy.parts_between(first.frame, last.frame):
+            return None  # There is no speech to look for.
+        path = self._search.best_path(self._lenient_lattice, (first, last))
+        if (spoken := _fitting_places(path)) is None:
+            return None
+        labels = self._lattice.labels
+        text = labels[first.place : last.place].tobytes()
+        passage = labels[spoken[0] : spoken[-1]].tobytes()
+        earliest, latest = text.find(passage), text.rfind(passage)
+        place = self._lattice.boundary_before(spoken[len(spoken) // 2])
+        frame = first.frame + int(np.argmax((path.states == IN_LABEL) & (path.places >= place)))
+        first_place = first.place + earliest // labels.itemsize
+        return Passage(first_place, earliest == latest, Point(place, frame))
+
+    @cached_property
+    def _lenient_lattice(self) -> Lattice:
+        return self._lattice.lenient()
 
 
-def first_place_by_probe(
-    lattice: Lattice, search: Search, first: Point, last_place: int
-) -> int | None:
-    """The start of the first passage up to `last_place` that fits the speech after `first`.
-
-    The lattice must be a lenient one.
-    """
-    probe = first, Point(last_place, first.frame + _FRAMES)
-    spoken = _passage_of(search.best_path(lattice, probe))
-    return None if spoken is None else _occurrences(spoken, probe, lattice)[0]
-
-
-def _found_by(probe: Piece, lattice: Lattice, search: Search) -> Point | None:
-    """The start of a unit in the middle of the passage that the probe fits, if it fits just one."""
-    path = search.best_path(lattice, probe)
-    if (spoken := _passage_of(path)) is None:
-        return None
-    earliest, latest = _occurrences(spoken, probe, lattice)
-    if earliest != latest:
-        return None
-    place = lattice.boundary_before(spoken[len(spoken) // 2])
-    is_reached = (path.states == IN_LABEL) & (path.places >= place)
-    return Point(place, probe[0].frame + int(np.argmax(is_reached)))
-
-
-def _passage_of(path: Path) -> Array | None:
+def _fitting_places(path: Path) -> Array | None:
     """The places of the labels in the middle of a probe's path, if they fit the speech there."""
     middle = slice(_FRAMES // 4, 3 * _FRAMES // 4)
     spoken = np.unique(path.places[middle][path.states[middle] == IN_LABEL])
@@ -80,11 +86,3 @@ def _passage_of(path: Path) -> Array | None:
     if path.deficits[middle].sum() > MOST_DEFICIT * len(spoken):
         return None
     return spoken
-
-
-def _occurrences(spoken: Array, probe: Piece, lattice: Lattice) -> tuple[int, int]:
-    """The first and the last place at which the probe's text has the passage that was spoken."""
-    first, last = probe
-    text = lattice.labels[first.place : last.place].tobytes()
-    passage, size = lattice.labels[spoken[0] : spoken[-1]].tobytes(), lattice.labels.itemsize
-    return first.place + text.find(passage) // size, first.place + text.rfind(passage) // size

@@ -16,7 +16,7 @@ from ctc_op._cached import cached_property
 from ctc_op.alignment.text.greedy import Greedy
 from ctc_op.alignment.text.lattice import MOST_DEFICIT, PROHIBITIVE, Lattice, Point, is_narrow
 from ctc_op.alignment.text.matches import ShortMatches
-from ctc_op.alignment.text.probes import first_place_by_probe
+from ctc_op.alignment.text.probes import Probes
 from ctc_op.alignment.text.search import IN_GAP, IN_LABEL, Path, Search
 
 _WINDOW = 2048  # frames, and as many labels, since a frame says at most one
@@ -32,9 +32,11 @@ _REACH = 2**15  # the labels that a probe searches, for each window in a row tha
 class Windows:
     """Searches the pieces of one lattice, each in time that is linear in its size."""
 
-    def __init__(self, lattice: Lattice, search: Search, greedy: Greedy, all_spoken: bool) -> None:
+    def __init__(
+        self, lattice: Lattice, search: Search, greedy: Greedy, probes: Probes, all_spoken: bool
+    ) -> None:
         self._lattice, self._search, self._greedy = lattice, search, greedy
-        self._all_spoken = all_spoken
+        self._probes, self._all_spoken = probes, all_spoken
         self.jumps = 0  # how often its paths have gone on at a later passage
 
     def paths(self, first: Point, last: Point, may_jump: bool) -> list[Path]:
@@ -42,19 +44,19 @@ class Windows:
         paths: list[Path] = []
         start = previous_start = first
         misfits = 0  # the windows with speech since the last that the text fitted
-        has_jumped = False
+        has_jumped, may_probe = False, (first, last) not in self._probes.unrelated
         density = max(_DENSEST, (last.place - first.place) / max(1, last.frame - first.frame))
         while not is_narrow(start, last):
             window, fits = self._follow(start, last)
             misfits = 0 if fits else misfits + bool(window.is_speech.any())
+            # Each probe reaches twice as far as the last and waits twice as long, for linear time.
+            reach = misfits * _REACH if may_probe and misfits.bit_count() == 1 else 0
             cut = self._cut_on(window, start)
             if not fits and self._all_spoken:  # Leave enough frames for the rest of the text.
                 least = last.place - density * (last.frame - cut.frame)
                 cut = cut._replace(place=self._lattice.boundary_before(max(cut.place, least)))
             elif (
-                may_jump
-                and not (fits or has_jumped)
-                and (place := self._later(start, last, misfits))
+                may_jump and not (fits or has_jumped) and (place := self._later(start, last, reach))
             ):
                 # The passage may have begun in the window before, so that is searched again.
                 earliest = previous_start.frame
@@ -76,7 +78,7 @@ class Windows:
         if path.explains_most_speech or self._all_spoken or not path.is_speech.any():
             return path, path.explains_most_speech
         for frames in _TRIAL, _WINDOW:
-            lenient = self._open_ended(self._by_sentences, start, last, frames)
+            lenient = self._open_ended(self._lenient_lattice, start, last, frames)
             labels = len(np.unique(lenient.places[lenient.states == IN_LABEL]))
             deficit = lenient.deficits[lenient.states != IN_GAP].sum()
             if not (lenient.explains_most_speech and deficit <= MOST_DEFICIT * labels):
@@ -106,26 +108,23 @@ class Windows:
             return Path(*(array[:frames] for array in window))
         return self._search.best_path(self._lattice, (start, cut))
 
-    def _later(self, start: Point, last: Point, misfits: int) -> int | None:
-        """A place shortly before a later passage of the text that the window's speech fits."""
+    def _later(self, start: Point, last: Point, reach: int) -> int | None:
+        """A place shortly before a later passage of the text that the window's speech fits.
+
+        If no short matches show one, a probe searches the next `reach` labels.
+        """
         frames = range(start.frame, start.frame + _WINDOW)
         places = range(start.place + _WINDOW // 2, last.place)
         match = self._matches.best_place(frames, places)
-        # Each probe reaches twice as far as the last and waits twice as long, to keep time linear.
-        if match is None and misfits.bit_count() == 1:
-            match = self._probe(frames, places[: misfits * _REACH])
+        if match is None and reach:
+            first, end = map(self._lattice.boundary_before, (places.start, places[:reach].stop))
+            passage = self._probes.find(Point(first, start.frame), end)
+            match = None if passage is None else passage.first_place
         if match is None:
             return None
         place = self._lattice.boundary_before(match - _WINDOW // 4)
         _, fits = self._follow(Point(place, start.frame), last)
         return place if fits else None
-
-    def _probe(self, frames: range, places: range) -> int | None:
-        """The start of the first passage among `places` that a probe of these frames fits."""
-        if not self._greedy.parts_between(frames.start, frames.stop):
-            return None
-        first, end = map(self._lattice.boundary_before, (places.start, places.stop))
-        return first_place_by_probe(self._lenient, self._search, Point(first, frames.start), end)
 
     def _first_spoken(self, place: int, frames: list[int], last: Point) -> Point:
         """The first unit that is spoken after `place`, in the first of these windows with one."""
@@ -137,13 +136,10 @@ class Windows:
         return Point(place, frames[-1])
 
     @cached_property
-    def _lenient(self) -> Lattice:
-        return self._lattice.lenient()
-
-    @cached_property
-    def _by_sentences(self) -> Lattice:
-        """A lenient lattice that skips only whole sentences, since some words fit by chance."""
-        return self._lenient._replace(boundary_costs=self._lenient.boundary_costs * PROHIBITIVE)
+    def _lenient_lattice(self) -> Lattice:
+        """It spells or skips whole sentences, since some words of any sentence fit by chance."""
+        lattice = self._lattice.lenient()
+        return lattice._replace(boundary_costs=lattice.boundary_costs * PROHIBITIVE)
 
     @cached_property
     def _matches(self) -> ShortMatches:
