@@ -187,6 +187,25 @@ def test_a_model_may_write_out_what_it_could_have_spelled(extra):
     assert "|".join(found[7:9]) == "SIXTY|MILES|PER|HOUR"
 
 
+@pytest.mark.parametrize(
+    ("spoken", "typed"),
+    [
+        ("TEN|MINUTES", "10 min"),
+        ("FIVE|METRES", "5 m"),
+        ("TWENTY|DEGREES|CELSIUS", "20\xb0C"),
+        ("SEPTEMBER|NINTH", "Sept 9"),
+        ("FIGURE|THREE", "Fig. 3"),
+    ],
+)
+def test_an_abbreviation_beside_a_number_takes_the_whole_word_that_it_begins(spoken, typed):
+    found, rest = heard(f"THEN|{spoken}|AGAIN", f"Then {typed} again")
+    assert ("|".join(found[1:-1]), rest) == (spoken, [])
+
+
+def test_any_other_word_leaves_the_rest_of_a_longer_one_untranscribed():
+    assert heard("THE|CATALOGUES|AGAIN", "The cat again") == (["THE", "CAT", "AGAIN"], ["ALOGUES"])
+
+
 def test_what_the_model_writes_as_typed_keeps_its_labels():
     vocabulary = [*LETTERS, *"0123456789"]
     found = align_text(said("SIXTY|MPH|IN|1984", vocabulary), "60 mph in 1984", vocabulary)

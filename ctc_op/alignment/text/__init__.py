@@ -103,7 +103,7 @@ def align_text(
     placed = place(units, is_near & is_expected, search, greedy, all_spoken)
     silent_asides = unheard(asides, placed, greedy)
     is_expected = outside(silent_asides, units)
-    revised = misfits_as_wildcards(placed, speller)
+    revised = misfits_as_wildcards(placed, speller, greedy)
     if len(silent_asides) < len(asides) or revised != units:
         placed = place(revised, is_near & is_expected, search, greedy, all_spoken)
 

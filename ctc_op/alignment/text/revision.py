@@ -20,6 +20,7 @@ from ctc_op.vocabulary.spelling import Part, Speller
 
 _NEAREST = 20  # how many units on each side of an aside are looked at for one that has a time
 _MISFIT = 3.5  # nats for each label; more than a spelling costs on its own, misrecognised speech
+_LONGEST_ABBREVIATION = 4  # letters, as in "Sept"
 
 
 def find_asides(spelled: SpelledText, speller: Speller) -> list[range]:
@@ -88,7 +89,7 @@ def unheard(spans: list[range], placed: Placement, greedy: Greedy) -> list[range
     return [span for span in spans if not is_heard(span)]
 
 
-def misfits_as_wildcards(placed: Placement, speller: Speller) -> list[Unit]:
+def misfits_as_wildcards(placed: Placement, speller: Speller, greedy: Greedy) -> list[Unit]:
     """The units, with a wildcard for each that may be said otherwise than spelled, and fits badly.
 
     So "1984" keeps its labels if the model writes digits there, and "mph" if it writes M, P and H.
@@ -103,6 +104,9 @@ def misfits_as_wildcards(placed: Placement, speller: Speller) -> list[Unit]:
 
     for i in placed.searched:
         text, labels = units[i].part
+        if labels and _is_shortened(i, placed, greedy):
+            revised[i] = dataclasses.replace(units[i], part=Part(text, ()))
+            continue
         if not labels or not (may_differ(text) or (units[i].is_romanised and is_lone(i))):
             continue
         if not speller.marks_words and len(labels) == 1 and not text.isdigit():
@@ -121,8 +125,30 @@ def misfits_as_wildcards(placed: Placement, speller: Speller) -> list[Unit]:
     return revised
 
 
+def _is_shortened(i: int, placed: Placement, greedy: Greedy) -> bool:
+    """Whether a unit beside a number is the start of a longer word that the model wrote there.
+
+    The spelling of "min" in "10 min" fits MINUTES well, but would leave the rest untranscribed. A
+    small word before a number, as in "in 1984", is rarely an abbreviation unless it has a capital.
+    """
+    units, frames, text = placed.units, placed.frames[i], placed.units[i].part.text
+    if len(text) > _LONGEST_ABBREVIATION or not len(frames):
+        return False
+    neighbours = units[max(0, i - 1) : i] + (units[i + 1 : i + 2] if text[0].isupper() else [])
+    if not any(_is_number_or_symbol(unit.part.text) for unit in neighbours):
+        return False
+    start = likeness(text)
+    written = (likeness(part.text) for part in greedy.parts_between(frames[0], frames[-1] + 1))
+    # One more letter is more likely an ending, as in "5 day", or the model's mistake.
+    return any(word.startswith(start) and len(word) > len(start) + 1 for word in written)
+
+
 def _may_be_said_otherwise(text: str) -> bool:
-    return may_be_abbreviation(text) or any(c.isdigit() or is_spoken_symbol(c) for c in text)
+    return may_be_abbreviation(text) or _is_number_or_symbol(text)
+
+
+def _is_number_or_symbol(text: str) -> bool:
+    return any(c.isdigit() or is_spoken_symbol(c) for c in text)
 
 
 def _is_punctuation(part: Part) -> bool:
