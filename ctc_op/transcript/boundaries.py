@@ -16,7 +16,7 @@ from ctc_op._core.arrays import Array
 from ctc_op.transcript.spectrum import SpectralChange
 
 _SHORTEST_WORD = 0.01  # in seconds
-_SPREADS_SEARCHED = 4  # on each side of an estimate
+_SPREADS_SEARCHED = 4  # standard deviations on each side of an estimated boundary
 _BLOCK = 4096  # boundaries that are moved at once
 
 
@@ -27,15 +27,17 @@ class Constants(NamedTuple):
     the word before it.
     """
 
-    shortest_pause: float = 0.2  # Words meet if their gap is less than this plus two frames.
-    # Where words meet, the boundary precedes the second word's first label by a frame and this
-    # share of the gap, up to `longest_lead`.
+    # Two words share a boundary ("meet") if their gap is less than this plus two frames.
+    shortest_pause: float = 0.2
+    # Where words meet, the boundary precedes the second word's first label by one frame plus this
+    # fraction of the gap, but by no more than `longest_lead`.
     lead_per_gap: float = 0.4
     longest_lead: float = 0.085
-    # The standard deviation of that estimate, as shares of a frame and of the gap.
+    # That estimate's standard deviation is the sum of these fractions of a frame and of the gap.
     spread_per_frame: float = 0.3
     spread_per_gap: float = 0.14
-    # At a pause, a word begins a frame before its first label, and ends this long after its last.
+    # Before a pause, a word ends this long after its last label. After a pause, a word begins one
+    # frame before its first label, but by no more than `longest_lead`.
     tail: float = 0.09
     spread_at_pause: float = 0.05
 
@@ -62,8 +64,8 @@ def acoustic_times(
     if change is not None:
         spreads = constants.spread_per_frame * frame_seconds + constants.spread_per_gap * gaps
         junctions = _median_change(change.rise + change.fall, change.step, junctions, spreads)
-        # A word's sound also rises and falls inside it. The first rise and the last fall are the
-        # ones that are wanted, so the search is centred further out in the pause.
+        # Next to a pause, the boundary is the word's first rise or last fall in energy. There are
+        # more rises and falls inside the word, so centre the search further out in the pause.
         spreads = np.full(len(times), constants.spread_at_pause)
         starts = _median_change(change.rise, change.step, starts - spreads, spreads)
         ends = _median_change(change.fall, change.step, ends + spreads / 2, spreads)
@@ -95,7 +97,7 @@ def _median_change(change: Array, step: float, estimates: Array, spreads: Array)
 
 
 def _in_order(times: Array, shortest: float, duration: float) -> Array:
-    """Move the times as needed to lie in the recording, in order, with `shortest` for each word."""
+    """Adjust the times to lie in the recording, in order, with each word at least `shortest`."""
     earliest = shortest * ((np.arange(times.size) + 1) // 2)
     slack = np.maximum.accumulate(times.ravel() - earliest).clip(
         0, duration - shortest * len(times)

@@ -13,7 +13,7 @@ from ctc_op.transcript.sentences import ends_sentence, line_breaks
 from ctc_op.transcript.words import Stretches, TextWord
 from ctc_op.vocabulary.letters import width
 
-LINE_WIDTH = 42  # and a cue has up to two lines
+LINE_WIDTH = 42  # in columns; a cue has up to two lines
 SHORTEST_CUE, LONGEST_CUE, LONGEST_PAUSE = 0.8, 7.0, 1.5  # in seconds
 
 _CLAUSE_END = re.compile(r"[,;:\u2013\u2014、\uff0c\uff1b\u060c]\W{0,4}$")
@@ -32,20 +32,23 @@ class _Unit(NamedTuple):
     text: str
     start: float
     end: float
-    ends_line: bool  # as the text was typed
+    ends_line: bool  # whether a line break follows it in the typed text
 
 
 def make_cues(
     text: str, words: Sequence[TextWord], unspoken: Sequence[TextWord], untranscribed: Stretches
 ) -> list[list[Cue]]:
-    """The words of each cue, with their punctuation and the space or line break after them."""
+    """Group the spoken words into cues. Each cue is a list with one `Cue` for each of its words.
+
+    A word's text includes its punctuation, and the space or line break after it.
+    """
     offsets = {word.offset for word in unspoken}
     sayable = [word for word in words if word.start is not None or word.offset in offsets]
     return [cue for units in _sentences(text, sayable, untranscribed) for cue in _cut(units)]
 
 
 def hold(cues: Sequence[Cue], untranscribed: Stretches, duration: float) -> Iterator[Cue]:
-    """Keep each short cue up for SHORTEST_CUE, or until the silence after it ends."""
+    """Extend each short cue to last SHORTEST_CUE, but not into other speech or past `duration`."""
     stops = sorted([*(cue.start for cue in cues), *(start for start, _ in untranscribed), duration])
     for cue in cues:
         stop = stops[min(bisect.bisect(stops, cue.start), len(stops) - 1)]
@@ -53,12 +56,16 @@ def hold(cues: Sequence[Cue], untranscribed: Stretches, duration: float) -> Iter
 
 
 def visible(text: str) -> str:
-    """Without control characters and byte-order marks, and with single spaces."""
+    """The text without control characters or byte-order marks, and with white space collapsed."""
     return re.sub(r"[\0-\x1f\x7f-\x9f\ufeff]", "", re.sub(r"\s+", " ", text))
 
 
 def _sentences(text: str, words: list[TextWord], untranscribed: Stretches) -> Iterator[list[_Unit]]:
-    """The spoken words, split where a sentence ends or the text and the speech part ways."""
+    """The spoken words, in groups that a cue must not span.
+
+    A group ends at the end of a sentence, a long pause, a new speaker, an unspoken word, or
+    untranscribed speech.
+    """
     if not words:
         return
     cuts = [0, *(_cut_between(text, *pair) for pair in itertools.pairwise(words)), None]
@@ -86,7 +93,7 @@ def _sentences(text: str, words: list[TextWord], untranscribed: Stretches) -> It
 
 
 def _cut_between(text: str, word: TextWord, following: TextWord) -> int:
-    """Where the punctuation that closes `word` ends, and that which opens `following` begins."""
+    """The offset where the punctuation that closes `word` ends, and `following`'s begins."""
     end = word.offset + len(word.text)
     if line_breaks(between := text[end : following.offset]):
         return end + len(between.splitlines(keepends=True)[0])
@@ -100,7 +107,10 @@ def _cut_between(text: str, word: TextWord, following: TextWord) -> int:
 
 
 def _cut(units: list[_Unit]) -> Iterator[list[Cue]]:
-    """Halve a sentence, at typed line breaks, clauses and pauses, until each piece fits."""
+    """Split a sentence in two, recursively, until each piece fits in a cue.
+
+    A split is preferred at a typed line break, the end of a clause or a pause, and near the middle.
+    """
     start, end = units[0].start, units[-1].end
     ends = list(itertools.accumulate(width(unit.text) for unit in units))
     whole = _line(units)
@@ -116,7 +126,8 @@ def _cut(units: list[_Unit]) -> Iterator[list[Cue]]:
 
     cuts = sorted(range(1, len(units)), key=merit, reverse=True)
     if end - start <= LONGEST_CUE and width(whole) <= 2 * LINE_WIDTH + 1:
-        # Two cues that break where the text does are better than one that breaks elsewhere.
+        # Try one cue of two lines. If the best split is at a typed line break, try only that split:
+        # two cues divided there are better than one cue whose lines break elsewhere.
         for i in cuts[:1] if units[cuts[0] - 1].ends_line else cuts:
             if max(width(_line(units[:i])), width(_line(units[i:]))) <= LINE_WIDTH:
                 yield _laid_out(units[:i], "\n") + _laid_out(units[i:])

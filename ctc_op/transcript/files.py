@@ -20,14 +20,17 @@ def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
-    """Raise now what `write_whole` would raise later, as far as that can be known."""
+    """Raise the error that `write_whole` would raise for this path, if it can be foreseen."""
     with _draft_of(path):
         pass
 
 
 @contextlib.contextmanager
 def _draft_of(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
-    """A new empty file, and beside it the one that `path` leads to."""
+    """Yield an empty temporary file, and the target, which is `path` with its links resolved.
+
+    Both are in the same directory. The temporary file is removed afterwards if it is still there.
+    """
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".ctc-op-{os.urandom(8).hex()}")
     try:
@@ -40,5 +43,5 @@ def _draft_of(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
             yield draft, target
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:  # The user has never heard of the draft.
+    except OSError as error:  # Name the user's path in the error, not the temporary file.
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None

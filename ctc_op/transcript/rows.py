@@ -23,7 +23,7 @@ def split_line(
     A row ends at each word that is `left_out`, and at speech that the text leaves out.
     """
     row: list[TextWord] = []
-    stretches_passed = None  # by the row's last spoken word
+    stretches_passed = None  # how many untranscribed stretches precede the last spoken word
     for word in words:
         if word in left_out:
             yield from _row(text, row, confidence)
@@ -62,7 +62,9 @@ def _row(text: str, words: list[TextWord], confidence: float) -> Iterator[TextLi
     spoken_pieces, follows_aside = 0, False
     for word in words:
         if word.start is None and (follows_aside or any(map(str.isalnum, word.text))):
-            del pieces[spoken_pieces:]  # The punctuation on both sides of an aside goes with it.
+            # An untimed word here is a speaker's label or a direction. Drop it, with any
+            # punctuation that stands alone on either side of it.
+            del pieces[spoken_pieces:]
             follows_aside = True
             continue
         follows_space = bool(pieces) and text[word.offset - 1].isspace()
@@ -75,9 +77,11 @@ def _row(text: str, words: list[TextWord], confidence: float) -> Iterator[TextLi
 def in_decoded_samples(
     rows: Iterable[TextLine], delays: Sequence[tuple[float, float]]
 ) -> list[TextLine]:
-    """The rows at the times that a loader counts, which plays no silence for missing sound.
+    """The rows, with their times converted from a player's timeline to that of the decoded samples.
 
-    From the first time of each pair in `delays` on, a player is ahead of a loader by the second.
+    A player inserts silence for a late start or a dropout, but a training data loader does not.
+    Each pair in `delays` is `(start, delay)`: from `start` on, a player's time is `delay` later
+    than the time in the decoded samples.
     """
 
     def decoded(time: float) -> float:

@@ -12,8 +12,10 @@ from ctc_op._core.arrays import Array
 _STEP, _WINDOW = 0.005, 0.02  # in seconds
 _BANDS, _HIGHEST_FREQUENCY = 24, 8000.0
 _PRE_EMPHASIS = 0.97  # at 16 kHz
-_COMPARED = 3  # the steps before and after a time whose mean spectra are compared
-_FLOOR = 1e-3  # of the mean power. Changes in quieter sound hardly count.
+_COMPARED = 3  # the change at a time compares the mean spectra of this many steps on each side
+# This fraction of a block's mean power is added before the logarithm, so that changes in quieter
+# sound hardly count.
+_FLOOR = 1e-3
 _LEAST_CHANGE = 1e-3
 _BLOCK = 4000  # steps that are analysed at once
 
@@ -27,7 +29,10 @@ class SpectralChange(NamedTuple):
 
 
 def spectral_change(samples: Array, rate: float) -> SpectralChange:
-    """Of one channel of any scale and sample rate. Its memory hardly grows with the samples."""
+    """The spectral change of one channel's samples, which may have any scale and sample rate.
+
+    They are analysed in blocks, so the working memory hardly grows with the recording.
+    """
     hop, width = max(1, round(_STEP * rate)), max(2, round(_WINDOW * rate))
     size = 1 << (width - 1).bit_length()
     filters, window = _mel_filters(np.fft.rfftfreq(size, 1 / rate)), np.hanning(width)

@@ -1,4 +1,4 @@
-"""Cues as SubRip and WebVTT files. In each, the user's text stays text."""
+"""Cues as SubRip and WebVTT files, escaped so that the user's text is never read as markup."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ctc_op.transcript.cues import Cue
 
-# An invisible word joiner, put after these, keeps parsers from reading a cue's times in its text.
+# Matches text that a parser could mistake for a cue's timing line. An invisible word joiner
+# (U+2060) is inserted after each match to prevent that.
 _TIME = re.compile(r"\d:(?=\d+[.,]\d)|\d\s*--(?=>)")
-# SubRip has no escapes, so the joiner must also break up its tags, and the likes of \N. Players
-# hide whatever stands in braces, joiner or not, so those are written in their full-width forms.
+# SubRip has no escapes, so a word joiner also breaks up anything that looks like a tag or a code
+# such as \N. Players hide text in braces even with a joiner, so braces are replaced by their
+# full-width forms.
 _SRT_MARKUP = re.compile(r"<(?=[^<>]*>)|\\(?=[Nnh])")
 _WIDE_BRACES = str.maketrans("{}", "\uff5b\uff5d")
 

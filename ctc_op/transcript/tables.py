@@ -1,4 +1,7 @@
-"""Files that list each word or line with its times. In each, the user's text stays text."""
+"""Files that list words or lines with their times: CTM, JSON Lines and Praat's TextGrid.
+
+The user's text is cleaned or quoted so that it cannot be read as the format's own syntax.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,8 @@ from ctc_op.vocabulary.letters import is_silent
 def ctm(name: str, words: Sequence[TextWord]) -> Iterator[str]:
     recording = re.sub(r"\s|^;", "_", name)  # Spaces separate fields, and ;; starts a comment.
     for start, end, word in spoken(words):
-        typed = visible(word.text)  # A scorer would count its punctuation as an error.
+        typed = visible(word.text)
+        # Strip the punctuation around the word, which a scoring tool would count as an error.
         bare = typed.strip("".join(filter(is_silent, typed))) or typed
         yield f"{recording} 1 {start:.3f} {end - start:.3f} {bare} {word.confidence:.3f}"
 
@@ -24,7 +28,7 @@ def manifest(audio: str, rows: Sequence[TextLine]) -> Iterator[str]:
     for start, end, row in spoken(rows):
         offset, end = round(start, 6), round(end, 6)
         duration = round(end - offset, 6)
-        if offset + duration > end:  # by a rounding error, which would overlap the next row
+        if offset + duration > end:  # Rounding must not make this row overlap the next.
             duration = round(duration - 1e-6, 6)
         place = {"audio_filepath": audio, "offset": offset, "duration": duration}
         yield json.dumps(

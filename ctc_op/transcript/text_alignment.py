@@ -30,14 +30,15 @@ class TextAlignment:
     """A text, its words' times, and where it differs from the speech.
 
     Attributes:
-        text: as it was given.
+        text: the text as it was given.
         words: all of its words, in order.
-        unspoken: those of them that have something to pronounce and were not said.
+        unspoken: the words that have something to pronounce and were not said.
         untranscribed: the start and end of each stretch of speech that the text does not cover.
-        duration: the recording's.
+        duration: the length of the recording.
         frame_seconds: how long a frame lasts, or None if the times are in frames.
         path: from `align_text`, the class of the text's label in each frame, or else the blank.
-        line_confidences: those of `lines`. Without them a line has that of its least sure word.
+        line_confidences: the confidence of each of `lines`. If this is empty, each line gets the
+            lowest confidence of its spoken words.
         audio: the recording's path, if it is known. A .jsonl file names it in each row.
     """
 
@@ -52,9 +53,10 @@ class TextAlignment:
     path: NDArray[Any] | None = field(default=None, compare=False)
     line_confidences: Sequence[float] = field(default=(), compare=False)
     audio: str | None = field(default=None, compare=False)
-    _blank: int = field(default=0, compare=False)  # that of `path`
+    _blank: int = field(default=0, compare=False)  # the blank's class in `path`
     _is_refined: bool = field(default=False, compare=False)
-    # As `ctc_op.speech.Recording.delays`: how much later these times are than those of a loader.
+    # As `ctc_op.speech.Recording.delays`: how much later these times are than the corresponding
+    # times in the decoded samples, which a training data loader uses.
     _delays: Sequence[tuple[float, float]] = field(default=(), compare=False)
     # The indices of the words that have an unspoken part, or other speech between their parts.
     _partly_spoken: Sequence[int] = field(default=(), compare=False)
@@ -165,7 +167,7 @@ class TextAlignment:
             yield text, self.words[first:last]
 
     def _spectral_change(self, audio: tuple[ArrayLike, float]) -> SpectralChange:
-        """Of `audio`, once that is seen to be the recording that was aligned."""
+        """The spectral change of `audio`, after checking its form and that its duration matches."""
         if not (isinstance(audio, tuple) and len(audio) == 2):
             raise TypeError("audio must be (samples, rate); ctc_op.speech.read_audio reads a file")
         samples, rate = np.asarray(audio[0]), audio[1]

@@ -61,7 +61,10 @@ def spoken(words: Iterable[_Timed]) -> Iterator[tuple[float, float, _Timed]]:
 
 
 def require_seconds(frame_seconds: float | None, user: str) -> float:
-    """`frame_seconds`, for a `user`, such as a file, to which times in frames are of no use."""
+    """Return `frame_seconds`, or raise an error if it is None, which means times are in frames.
+
+    `user` names what needs seconds, such as a file, for the error's message.
+    """
     if frame_seconds is None:
         raise ValueError(
             f"{user} needs times in seconds, but these are in frames: pass frame_seconds, such as "
@@ -71,7 +74,7 @@ def require_seconds(frame_seconds: float | None, user: str) -> float:
 
 
 def seconds_per_frame(frame_seconds: float | None) -> float:
-    """What frames are multiplied by. Without `frame_seconds`, times stay in frames."""
+    """The factor that converts frames to times. It is 1 without `frame_seconds`, to keep frames."""
     if frame_seconds is not None and not 0 < frame_seconds < math.inf:
         raise ValueError(f"frame_seconds must be positive, not {frame_seconds}")
     return 1.0 if frame_seconds is None else float(frame_seconds)

@@ -27,7 +27,7 @@ class TextFrames {
 
   const FrameScores& operator[](int64_t t) const { return at(t).scores; }
 
-  // Writes the score of each of `labels` at frame t.
+  // Writes the score of each of `labels` at frame t to `picked`. The blank stands for a wildcard.
   void pick(int64_t t, const std::vector<int32_t>& labels, float* picked) const {
     const Frame& frame = at(t);
     scores_.read([&](auto row_at) {
@@ -62,7 +62,7 @@ class TextFrames {
     return score - peak > mask_level ? static_cast<float>(score - peak) : unreachable;
   }
 
-  template <class Real>  // of the softmax
+  template <class Real>  // the type in which the softmax is computed
   void read(const TextTask& task) {
     const Scores<Real> scores(task.batch, task.utterance);
     const ctc_op_text& text = task.text;

@@ -1,14 +1,16 @@
-// The best path through a text's lattice, in memory that grows with the text and hardly with the
-// frames. Compiled once for each instruction set.
+// The Viterbi path through a text's lattice. It uses checkpoints instead of backpointers, so the
+// number of columns of scores in memory grows only with the logarithm of the number of frames.
+// Compiled once for each instruction set.
 //
 // A sweep is a forward pass over some frames. It divides them into at most `most_segments`
 // segments, and saves the column of scores before each as a checkpoint. Backtracking takes the
 // segments from last to first, and sweeps each again in the same way, down to single frames.
 //
-// A skip may come from any earlier place, but seldom does. So a segment is first swept again over
-// only the few places below the path's known state, and then over more, until that reproduces the
-// score that the wider sweep found. Each path's score is rounded in the same way in any sweep, so
-// the comparison is exact, and the path is one of the best.
+// Backtracking knows the path's state and score at the end of a segment. A skip could have come
+// from any earlier place, but long skips are rare. So the segment is first swept again over only a
+// few places up to that state, and the range is widened until the sweep reproduces the known score.
+// A path's score is rounded in the same way in every sweep, so the comparison is exact, and the
+// path that is found is one of the best.
 #include <tuple>
 
 #include "lattice.h"
@@ -16,7 +18,8 @@
 namespace ctc_op::cpu::CTC_OP_ISA {
 namespace {
 
-// A sweep keeps a column for each segment, so one over a whole book has fewer.
+// A sweep stores one column for each segment. For a very long text, such as a whole book, the
+// columns are large, so it uses fewer segments.
 int64_t most_segments(Range places) { return places.size() < (1 << 17) ? 32 : 4; }
 
 class Sweep {
@@ -41,7 +44,8 @@ class Sweep {
 
   TextState last_state() const { return lattice_.last_state(columns_.back()); }
 
-  // Writes the path that is in `state` at the last frame, and returns its state before the first.
+  // Backtracks from `state` at the sweep's last frame, and writes the path to the results. Returns
+  // the path's state before the sweep's first frame.
   TextState walk_back(TextState state) const {
     for (size_t k = segments_; k-- > 0;) {
       if (stride_ == 1) {
@@ -60,7 +64,8 @@ class Sweep {
     return {first, std::min(first + stride_, frames_.last)};
   }
 
-  // The walk back through segment k.
+  // Backtracks through segment k from `state` at its last frame, by sweeping the segment again.
+  // Returns the path's state before the segment.
   TextState replay(size_t k, TextState state) const {
     const Range all = lattice_.places();
     const float score = lattice_.at(columns_[k + 1], state);

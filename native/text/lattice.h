@@ -1,14 +1,16 @@
 // Viterbi's recursion for a text that need not match the speech.
 //
-// As in CTC, each place in the text has a blank and then a label. A place between words has more:
+// A place is a position in the text: place i is just before label i. As in CTC, each place has a
+// blank state and then a label state. A place between words differs in three ways:
 //   - Its blank is a pause, which any silent class may fill, such as the word separator.
 //   - It has a gap, a state that takes speech which the text does not cover.
-//   - A skip leads from it to every later such place, over words that were not spoken. A skip takes
-//     no frame, and its cost is a sum of terms for its two ends, so that one running maximum finds
-//     the best skip into every place.
+//   - A skip leads from it to every later place between words, over words that were not spoken. A
+//     skip takes no frame. Its cost is a term for its start plus a term for its end, so one running
+//     maximum over the starts finds the best skip into every place.
 //
-// Each lane holds one stretch of the text, so a place and the next are in the same lane of
-// neighbouring vectors, and the running maximum moves nothing between lanes.
+// The places are striped across SIMD vectors: each lane holds one contiguous stretch of the text.
+// Consecutive places are thus in the same lane of consecutive vectors, and the inner loop's running
+// maximum needs no shuffles between lanes.
 #pragma once
 
 #include "frames.h"
@@ -25,7 +27,8 @@ template <class Score>
 struct Place {
   Score blank, gap, label;
 
-  // The best path that stands here, if `label_before` is that of the place before.
+  // The best score of a path that has reached this place without a skip: it is in this blank, this
+  // gap, or the previous place's label, whose score is `label_before`.
   CTC_OP_INLINE Score standing(Score label_before) const {
     return max(max(blank, gap), label_before);
   }
@@ -34,7 +37,7 @@ struct Place {
 // The scores of all places, between two frames.
 using Column = std::vector<Place<Floats>>;
 
-// The lattice of some neighbouring places, as if no path came from those before them.
+// The lattice restricted to a range of consecutive places. Earlier places count as unreachable.
 class TextLattice {
  public:
   TextLattice(const TextTask& task, const TextFrames& frames, Range places)
@@ -87,7 +90,7 @@ class TextLattice {
     return state.kind == CTC_OP_IN_GAP ? scores.gap : scores.blank;
   }
 
-  // Takes `column` through these frames.
+  // Runs the forward recursion over these frames, updating `column` in place.
   void advance(Column& column, Range frames) const {
     const Floats* const table = picked_.data();
     Floats departures = best_departures(column);
@@ -97,7 +100,7 @@ class TextLattice {
       if (static_cast<int64_t>(labels_.size()) <= table_size) {
         departures = step(column, departures, frames_[t],
                           [table](Symbols s) CTC_OP_INLINE_LAMBDA { return lookup(table, s); });
-      } else {  // Only the portable lookup reaches beyond table_size.
+      } else {  // Only the portable lookup supports tables with more than table_size entries.
         departures = step(column, departures, frames_[t], [table](Symbols s) CTC_OP_INLINE_LAMBDA {
           return lookup<Floats, Symbols>(table, s);
         });
@@ -105,8 +108,9 @@ class TextLattice {
     }
   }
 
-  // The state of `column` from which the best path enters `state` in the next frame. Of equally
-  // good ones it is the first named here, so that the path moves on as early as it can.
+  // One step of backtracking: the state in `column` from which the best path enters `state` in the
+  // next frame. A tie goes to the candidate that is considered first. That is staying in `state`,
+  // so the path enters each state as early as it can.
   TextState before(const Column& column, TextState state) const {
     const int64_t i = state.place;
     Choice best = choice(column, state);
@@ -142,19 +146,20 @@ class TextLattice {
 
   struct Rules {
     Symbols symbol;        // the label's index in labels_
-    Vec<int32_t> repeats;  // negative where the label cannot directly follow the one before
+    Vec<int32_t> repeats;  // negative if the label equals the previous one, so needs a blank first
     Floats boundary_cost, skip_sum;
   };
 
   int32_t label_at(int64_t place) const {
-    // The last place has no label. That state is never read, since paths only move upwards.
+    // The last place has no label, so the blank is a placeholder. That label state's score is never
+    // used, since it could only lead to a later place.
     if (place == task_.text.label_count) return static_cast<int32_t>(blank_of(task_.batch));
     return task_.text.labels[place];
   }
 
   bool repeats(int64_t place) const { return place > 0 && label_at(place) == label_at(place - 1); }
 
-  // The vector and the lane.
+  // The index of the vector that holds `place`, and its lane in that vector.
   std::pair<size_t, size_t> locate(int64_t place) const {
     // Backtracking calls this for every state that it considers, and 32-bit division is faster.
     const auto index = static_cast<uint32_t>(place - places_.first);
@@ -162,7 +167,8 @@ class TextLattice {
     return {index % vectors, index / vectors};
   }
 
-  // A skip's two halves. Both directions of the search use these, so that they round alike.
+  // A skip's score in two steps: `departing` applies the terms for its start, and `landing` those
+  // for its end. The forward pass and backtracking both use these, so that they round identically.
   template <class Score>
   static CTC_OP_INLINE Score departing(Score standing, Score boundary_cost, Score skip_sum) {
     return standing + (skip_sum - boundary_cost);
@@ -173,14 +179,15 @@ class TextLattice {
     return departure - (skip_sum + boundary_cost + skip_cost);
   }
 
-  // Forwards.
+  // The forward pass.
 
-  // The labels that come before the first vector's places.
+  // For each place in the first vector, the score of the previous place's label. That label is in
+  // the last vector, one lane lower.
   static CTC_OP_INLINE Floats labels_before(const Column& column) {
     return shift_up(splat(unreachable), column.back().label);
   }
 
-  // The best start of a skip in each lane.
+  // For each lane, the best `departing` score among its places.
   Floats best_departures(const Column& column) const {
     Floats best = splat(unreachable), below = labels_before(column);
     for (size_t v = 0; v < vectors_; ++v) {
@@ -191,12 +198,15 @@ class TextLattice {
     return best;
   }
 
-  // Takes `column` one frame on. It is given best_departures(column), and returns the next.
+  // Advances `column` by one frame. `departures` must be best_departures(column), and the result is
+  // the same for the updated column.
   template <class LabelScores>
   CTC_OP_INLINE Floats step(Column& column, Floats departures, FrameScores frame,
                             LabelScores label_scores) const {
     const float skip_cost = task_.text.skip_cost, gap_cost = task_.text.gap_cost;
-    Floats departure = splat(unreachable);  // the best so far, starting with the lanes below
+    // The running maximum of the `departing` scores of earlier places. Each lane starts with the
+    // best of all lower lanes.
+    Floats departure = splat(unreachable);
     for (int lane = 1; lane < lanes<float>; ++lane) {
       departure = shift_up(splat(unreachable), max(departure, departures));
     }
@@ -220,12 +230,13 @@ class TextLattice {
       place = next;
       ++rules;
     }
-    // The labels before the first vector are in the last, and so were not yet known.
+    // The loop could not include skips that start from the labels before the first vector's places,
+    // because those labels are in the last vector, which it updates last.
     return max(next_departures,
                departing(labels_before(column), rules_[0].boundary_cost, rules_[0].skip_sum));
   }
 
-  // Backwards.
+  // Backtracking.
 
   struct Choice {
     TextState state;
@@ -271,7 +282,7 @@ class TextLattice {
   const Range places_;
   const size_t vectors_;
   std::vector<Rules> rules_;
-  std::vector<int32_t> labels_;         // the distinct ones, in order
+  std::vector<int32_t> labels_;         // the distinct labels of these places, sorted
   mutable std::vector<Floats> picked_;  // their scores in the current frame
 };
 

@@ -1,13 +1,24 @@
 """Times for a text as it was typed, which may leave speech out and hold words that nobody said.
 
+The modules share these terms:
+
+unit       a word, or a part of one between punctuation, which is spoken or skipped as a whole
+wildcard   a unit without labels, such as a number that the model cannot spell; it fits any speech
+place      a position in the text's labels: place i is just before label i
+gap        a state of the search that takes speech which the text does not cover
+skip       a move of the search that jumps over units which were not spoken
+cut        a place and a frame that the path must go through; cuts divide the search into pieces
+deficit    how many nats less likely a class is than its frame's likeliest class
+aside      a speaker's label, a direction such as [music], or punctuation that stands alone
+
 Each stage takes values and returns new ones:
 
-greedy.py      what the model writes by itself
+greedy.py      the greedy transcript, which is the likeliest class of each frame
 units.py       the text as a list of units, each with its labels or as a wildcard
 lattice.py     those units as the lattice that is searched
 placement.py   the frames of each unit, from:
   anchors.py     cuts at runs of labels that the text shares with the greedy transcript
-  probes.py      further cuts where anchors are far apart, from searches of a few frames
+  probes.py      further cuts where anchors are far apart, by searching short stretches of speech
   search.py      the best path between two cuts
   windows.py     a good path between two cuts that are still far apart, with matches.py
   skips.py       a second search around each skip
@@ -79,10 +90,12 @@ def align_text(
     if not isinstance(text, str):
         raise TypeError(f"text must be a string, not a {type(text).__name__}")
     check_size(len(scores), text)
-    seconds_per_frame(frame_seconds)  # to refuse a bad one before the search
+    seconds_per_frame(frame_seconds)  # Raises for an invalid value now, before the search.
     resolver = resolver_of(vocabulary, blank, separator)
     if resolver.separator == "" and (affix := subword_affix(resolver.tokens.ordinary, 0.1)):
-        raise ValueError(  # Most tokens would be out of reach, and the times merely poor.
+        # With this separator most subword tokens could never be used. The search would not fail,
+        # but would silently give poor times.
+        raise ValueError(
             f"separator is '', but the vocabulary marks words with {affix!r}; "
             f"pass separator={affix!r}"
         )
@@ -95,8 +108,9 @@ def align_text(
     search, units = Search(batch, speller.silent, speller.optional), spelled.units
     is_near = may_be_spoken(make_lattice(units, blank), greedy.labels, len(scores)) | all_spoken
 
-    # A speaker's label or a direction would take its neighbours' speech, so it is left out at
-    # first. It comes back if the model clearly wrote it between those neighbours.
+    # An aside is usually not spoken, and would take frames from the words around it. So the first
+    # search leaves the asides out. A second search includes any that the greedy transcript has
+    # between those words.
     asides = find_asides(spelled, speller)
     is_expected = outside(asides, units)
     check_script(list(itertools.compress(units, is_expected.tolist())))

@@ -1,9 +1,11 @@
 """Where a long recording and its text can be cut, so that the work grows only with their length.
 
 An anchor is a run of labels that the text shares with the greedy transcript. The longest chain of
-anchors that rises in both shows the path's course. It is cut only where the chain keeps a steady
-pace, so every passage that is missing, added or in doubt lies well inside one piece, and the search
-decides. Nor is it cut at an anchor that might belong to another repetition of the same words.
+anchors that are in the same order in both approximates the Viterbi path. An anchor of that chain
+becomes a cut only if the text and the transcript advance at about the same rate on both sides of
+it. Any passage that is missing, added or in doubt therefore lies well inside one piece, where the
+search decides how to align it. An anchor is also not used if it might belong to another repetition
+of the same words.
 """
 
 from __future__ import annotations
@@ -18,17 +20,23 @@ from ctc_op.alignment.text.greedy import Greedy
 from ctc_op.alignment.text.lattice import Lattice, Point
 
 _WHOLE_CELLS = 2**25  # A lattice of up to this many frames times labels is searched whole.
-_PIECE_FRAMES = 750  # the fewest between two cuts
+_PIECE_FRAMES = 750  # the fewest frames between two cuts
 _ANCHOR_BITS = 72  # of information in an anchor: about 18 letters, or 8 Chinese characters
-_TRACE_BITS = 48  # in a match that shows where in a book a clip may be
-_MATCHES_PER_KEY = 1.5  # on average, so that finding the chain takes linear time
-_MARGIN = 10  # in anchors' lengths: how far on each side of a cut the chain must be steady
-_MOST_DRIFT = 0.2  # the share by which the text and the transcript may differ in length there
+_TRACE_BITS = 48  # of information in a match that locates a short recording in a long text
+# The most matches that are kept for each key of the text, on average. This limit keeps the time for
+# finding the chain about linear.
+_MATCHES_PER_KEY = 1.5
+_MARGIN = 10  # The chain must be steady for this many anchor lengths on each side of a cut.
+# Within that margin, the text and the transcript may differ in length by this fraction.
+_MOST_DRIFT = 0.2
 _MOST_ROUNDS = 16
 
 
 def cuts_at_anchors(lattice: Lattice, greedy: Greedy) -> list[Point]:
-    """Points that the best path goes through."""
+    """Points at which to cut the search. The best path very likely goes through them.
+
+    There are none if the lattice is small enough to be searched whole.
+    """
     written, frames = greedy.labels, greedy.label_starts
     if not len(written) or int(frames[-1]) * len(lattice.labels) <= _WHOLE_CELLS:
         return []
@@ -52,31 +60,40 @@ def cuts_at_anchors(lattice: Lattice, greedy: Greedy) -> list[Point]:
 
 
 def may_be_spoken(lattice: Lattice, written: Array, frame_count: int) -> Array:
-    """For each unit of the text, whether to search it.
+    """For each unit of the text, whether to include it in the search.
 
-    In a text far longer than the recording, those are the units near some match with the labels
-    that the model has `written`.
+    Normally every unit is included. If the text is far longer than the recording, only the units
+    near a run of labels that also occurs in `written`, the greedy transcript, are included. If
+    there is no such run, every unit is.
     """
     starts, size = lattice.boundaries[:-1], len(lattice.labels)
     if len(written) and size > 2 * frame_count and size * frame_count > _WHOLE_CELLS:
         radius = radius_for(written, _TRACE_BITS)
         places, keys = hashes(lattice.labels, starts, radius)
         matches = places[np.isin(keys, hashes(written, np.arange(len(written)), radius)[1])]
-        if len(matches):  # A frame says at most one label.
+        if len(matches):
+            # A frame emits at most one label, so a spoken unit is within `frame_count` labels of a
+            # true match.
             first, last = np.searchsorted(matches, [starts - frame_count, starts + frame_count])
             return np.asarray(first < last)
     return np.ones(len(starts), bool)
 
 
 def radius_for(written: Array, bits: int) -> int:
-    """Half of the number of labels that hold this much information, by their entropy."""
+    """Half the length of a run of labels that carries `bits` of information.
+
+    The information in one label is estimated as the entropy of the labels in `written`.
+    """
     counts = np.bincount(written)
     shares = counts[counts > 0] / len(written)
     return math.ceil(bits / 2 / max(1.0, float(-shares @ np.log2(shares))))
 
 
 def hashes(labels: Array, centres: Array, radius: int) -> tuple[Array, Array]:
-    """The centres with `radius` labels on each side, and for each a key that hashes those."""
+    """Hash the `2 * radius` labels around each centre, and return the centres and their keys.
+
+    Centres that are too close to either end of `labels` are dropped.
+    """
     centres = centres[(radius <= centres) & (centres <= len(labels) - radius)]
     keys, wide = np.zeros(len(centres), np.uint64), labels.astype(np.uint64)
     for step in range(-radius, radius):
@@ -85,10 +102,12 @@ def hashes(labels: Array, centres: Array, radius: int) -> tuple[Array, Array]:
 
 
 def _rarest_matches(text_keys: Array, greedy_keys: Array, order: Array) -> tuple[Array, Array]:
-    """Pairs of indices with equal keys: all of them, or if those are too many, the rarest keys'.
+    """The pairs of equal keys, as indices into `text_keys` and indices into `greedy_keys`.
 
-    The pairs are in the order of the text. Those with one index in the text are in falling order of
-    the other index, so that a rising chain takes at most one of them. `order` sorts `greedy_keys`.
+    If there are too many pairs, only those of the rarest keys are kept. The pairs are sorted by
+    their text index. Pairs with the same text index are in decreasing order of their greedy index,
+    so that an increasing subsequence contains at most one of them. `order` is the argsort of
+    `greedy_keys`.
     """
     keys, groups, in_text = np.unique(text_keys, return_inverse=True, return_counts=True)
     in_order = greedy_keys[order]
@@ -103,13 +122,15 @@ def _rarest_matches(text_keys: Array, greedy_keys: Array, order: Array) -> tuple
 
 
 def _longest_rise(values: list[int]) -> list[int]:
-    """The indices of a longest strictly rising subsequence, by patience sorting."""
-    lowest: list[int] = []  # the lowest value that ends a rise of each length
+    """The indices of a longest strictly increasing subsequence, by patience sorting."""
+    lowest: list[int] = []  # for each length, the lowest value that ends such a subsequence
     ends, before = [-1] * (len(values) + 1), []
     for index, value in enumerate(values):
         length = bisect.bisect_left(lowest, value)
         before.append(ends[length])
-        if lowest[length : length + 1] != [value]:  # Of repeats the first is kept, every time.
+        # An equal value never replaces an earlier one. So if the text repeats a passage, the chain
+        # consistently takes the first occurrence.
+        if lowest[length : length + 1] != [value]:
             lowest[length : length + 1], ends[length + 1] = [value], index
     chain = [ends[len(lowest)]]
     while chain[-1] >= 0:
@@ -118,7 +139,11 @@ def _longest_rise(values: list[int]) -> list[int]:
 
 
 def _is_steady(places: Array, indices: Array, margin: int) -> Array:
-    """For each anchor, whether text and transcript keep pace for `margin` labels on each side."""
+    """For each anchor, whether the text and the transcript advance at about the same rate near it.
+
+    `places` and `indices` are the anchors' positions in the text and in the greedy transcript.
+    Changes in the offset between the two are summed over at least `margin` labels on each side.
+    """
     drift = np.append(0, abs(np.diff(places - indices)).cumsum())[: len(places)]
     before = np.searchsorted(places, places - margin, "right") - 1
     after = np.searchsorted(places, places + margin)

@@ -1,7 +1,8 @@
 """How well each line of a text fits its speech, to choose the lines that are fit to train on.
 
-A mean over the line would hide one wrong word among many right ones, so its worst place counts:
-the word and the pause beside it that the model finds least likely. All costs are in nats.
+A mean over the line would hide one wrong word among many right ones. So a line's cost is that of
+its worst pair of a word and an adjacent pause, plus a penalty for each unspoken unit. All costs are
+in nats.
 """
 
 from __future__ import annotations
@@ -25,28 +26,35 @@ from ctc_op.vocabulary.letters import likeness
 
 _WORST_FRAME, _UNSPOKEN = 20.0, 100.0
 _HALVING = 50.0  # the cost that halves a confidence
-_PAUSE_WEIGHT = 4  # A model misrecognises a word more often than it writes one in a pause.
-_MARGIN = 1.5  # in words: how far beyond a line's ends speech is taken to be missing from it
-# What a number costs for each wrong letter in its greedy transcript. If it comes to more, as for a
-# short number, it costs _UNSPOKEN times the share of its letters that are missing.
+# A pause's cost is multiplied by this. Models often misrecognise a word but seldom emit labels in
+# silence, so labels in a pause are stronger evidence that the text is wrong.
+_PAUSE_WEIGHT = 4
+# Speech just before or after a line may be a word that the line lacks. The pauses at a line's ends
+# extend this far, as a multiple of the mean duration of its units.
+_MARGIN = 1.5
+# The cost of each letter by which the greedy transcript differs from a number's spoken form. A
+# short number has few letters to get wrong, so a number costs at least _UNSPOKEN times the fraction
+# of its letters that are missing.
 _WRONG_LETTER = 12.0
-_UNCHECKED_LETTER = 1.0  # of any other wildcard, since nothing shows that it was said
-_LONGEST_CHECKED = 100  # characters of a word
+# The cost of each typed letter of a wildcard, such as "kg". Unlike digits, letters cannot be
+# checked against the speech.
+_UNCHECKED_LETTER = 1.0
+_LONGEST_CHECKED = 100  # in characters; a longer wildcard is not checked, and costs _UNSPOKEN
 _LETTERS = re.compile(r"[^\W\d_]+")
 
 
 class _WildWord(NamedTuple):
     """The consecutive wildcards of one word, and the frames that they span."""
 
-    unit: int  # the index of the first
-    text: str  # the word's, without the parts that were spelled
+    unit: int  # the index of the first wildcard
+    text: str  # the word's text, without the parts that have labels
     line: int
     start: int
     end: int
 
 
 def line_confidences(spelled: SpelledText, placed: Placement, greedy: Greedy) -> list[float]:
-    """One for each line that is not empty."""
+    """A confidence from 0 to 1 for each line of the text that is not empty."""
     beginnings = [offset for offset, _ in typed_lines(spelled.text)]
     offsets = [offset for offset, _ in spelled.words]
     line_of_word = (np.searchsorted(beginnings, offsets, "right") - 1).tolist()
@@ -63,7 +71,7 @@ def line_confidences(spelled: SpelledText, placed: Placement, greedy: Greedy) ->
             edges = [edge for i in spoken for edge in (frames[i].item(0), frames[i].item(-1) + 1)]
             margin = int(_MARGIN * (edges[-1] - edges[0]) / len(spoken))
             edges = [max(0, edges[0] - margin), *edges, min(len(totals) - 1, edges[-1] + margin)]
-            by_turns = np.diff(totals[edges])  # the costs of a pause, a word, a pause and so on
+            by_turns = np.diff(totals[edges])  # alternately the cost of a pause and of a unit
             by_turns[::2] *= _PAUSE_WEIGHT
             by_turns[1::2] += unit_costs[spoken]
             worst = (by_turns[1:] + by_turns[:-1]).max()
@@ -94,9 +102,10 @@ def _runs_of_wildcards(
 
 
 def _without_spelled_parts(text: str, word: int, units: list[Unit]) -> str:
-    """The text of the word with this index, less the letters that have speech of their own.
+    """`text`, which is that of word number `word`, with a space for each part that has labels.
 
-    So the wildcard of "25-year-old" is not allowed any more letters than that of "25".
+    Such parts are aligned to their own frames. Removing them means that the wildcard in
+    "25-year-old" may cover no more letters of the greedy transcript than that of a plain "25".
     """
     if len(text) > _LONGEST_CHECKED:
         return text
@@ -106,24 +115,28 @@ def _without_spelled_parts(text: str, word: int, units: list[Unit]) -> str:
 
 
 def _frame_costs(runs: list[list[_WildWord]], placed: Placement) -> Array:
-    """How much less likely than the likeliest class each frame's class on the path is.
+    """Each frame's cost, which is its deficit on the path, up to _WORST_FRAME.
 
     The frames of a wildcard cost nothing here, since `_wildcard_costs` judges them as a whole.
     """
     path = placed.path
     costs = np.minimum(path.deficits, _WORST_FRAME)
-    costs[path.is_untranscribed & (costs == 0)] = _WORST_FRAME / 2  # what a wildcard gave up
+    # Speech that `place_wildcards` moved from a wildcard to a gap still has the wildcard's deficit
+    # of 0, so it gets a fixed cost.
+    costs[path.is_untranscribed & (costs == 0)] = _WORST_FRAME / 2
     for word in itertools.chain.from_iterable(runs):
         costs[word.start : word.end] = 0
     return np.asarray(costs)
 
 
 def _wildcard_costs(runs: list[list[_WildWord]], greedy: Greedy) -> Iterator[tuple[int, float]]:
-    """A unit and a cost for the wildcards that each run has in each line.
+    """Yield a cost for each run of wildcards, with the index of the run's first unit.
 
-    A number costs as much as its greedy transcript lacks letters of it, or has too many. A symbol
-    or a unit beside it allows more letters, but not those of another number. The words of a run
-    share their speech only roughly, so each may also use that of its neighbours.
+    A run that spans several lines gets a cost for each line. The cost grows with the letters of a
+    number's spoken form that the greedy transcript lacks, or with the letters that the transcript
+    has in excess. A symbol or a unit of measure beside the number allows extra letters, unless they
+    spell another number. The frames of a run are divided among its words only roughly, so each word
+    is also compared with the speech of its neighbours in the run.
     """
 
     def written(first: _WildWord, last: _WildWord) -> str:

@@ -16,9 +16,9 @@ _BLOCK_SCORES = 2**22
 
 class Greedy(NamedTuple):
     path: Array  # each frame's likeliest class
-    parts: list[Part]  # the parts of its words
-    part_starts: Array  # the frame where each of those begins
-    labels: Array  # the labels of those parts, so without separators or punctuation
+    parts: list[Part]  # the transcript's words, split at punctuation
+    part_starts: Array  # the frame where each part begins
+    labels: Array  # the labels of all parts, which excludes separators and punctuation
     label_starts: Array
     pieces: Pieces
 
@@ -40,7 +40,7 @@ def greedy_transcript(scores: Array, blank: int, speller: Speller) -> Greedy:
     found = list(speller.parts_of_labels(path[starts].tolist()))
     parts, firsts = [part for _, part in found], np.array([i for i, _ in found], np.int64)
     sizes = np.array([len(part.labels) for part in parts], np.int64)
-    # A part's labels follow its first one by one.
+    # A part's labels are consecutive, so their indices count up from that of its first label.
     label_starts = starts[
         np.repeat(firsts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
     ]

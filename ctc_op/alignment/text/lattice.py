@@ -13,17 +13,20 @@ from ctc_op.alignment.text.units import BETWEEN_SENTENCES, Unit
 from ctc_op.vocabulary.letters import width
 
 _SKIP_COST_PER_CHARACTER = 0.1
-# With these, a path skips only where the text cannot fit, and then as little as it can.
+# The skip costs for `all_spoken`. They are so high that a path skips only if there are too few
+# frames for the text, and then skips as few labels as it can.
 _FORCED_SKIP, _FORCED_SKIP_PER_LABEL = 1e5, 50.0
 PROHIBITIVE = 1000  # a factor on boundary costs that keeps skips and gaps out of sentences
-# In nats for each label: what a lenient search gives for spelling it, so that it follows speech
-# which the model recognises badly, and the most that such speech costs. skips.py gives the scale,
-# and uses the same bonus, so probes and windows follow any speech that a whole search would keep.
+# Both are in nats per label. A lenient search rewards each label that it aligns with BONUS, so that
+# it follows the text through speech that the model recognises badly. skips.py explains the value
+# and uses the same one, so probes and windows follow any speech that a whole search would keep.
+# Probes and windows accept a lenient path only if its mean deficit is at most MOST_DEFICIT.
 BONUS, MOST_DEFICIT = 3.5, 4.5
-# A model is unsure throughout a language that it does not know, so there any text costs little.
+# A factor on the bonus of romanised words. In a language that it does not know, a model is unsure
+# of every frame, so even a wrong text has small deficits.
 _ROMANISED_LENIENCY = 0.4
-# A search takes time in proportion to its frames times its labels. If either is at most this, the
-# time is linear in the other.
+# A search takes time in proportion to its frames times its labels. A piece is "narrow" if either
+# count is at most this, so that the time is linear in the other count. Otherwise it is "wide".
 _NARROW = 8192
 
 
@@ -33,7 +36,8 @@ class Costs(NamedTuple):
     skip: float = 16.0
     gap: float = 12.0
     gap_frame: float = 2.5
-    # Above a gap's, or a number would swallow any speech near it to save opening one.
+    # This is higher than `gap_frame`. Otherwise a wildcard would absorb any untranscribed speech
+    # beside it, to avoid the cost of beginning a gap.
     wildcard_frame: float = 3.0
 
 
@@ -45,7 +49,7 @@ class Lattice(NamedTuple):
     boundary_costs: Array  # of a gap at each place, or a skip from or to it; inf inside a unit
     skip_costs: Array  # of skipping each label
     costs: Costs
-    # For each label, a factor on what is given for spelling speech that is recognised badly.
+    # For each label, a factor on BONUS: normally 1, less if it is romanised, and 0 for a wildcard.
     leniency: Array
 
     def boundary_before(self, place: float) -> int:
@@ -53,12 +57,12 @@ class Lattice(NamedTuple):
         return int(self.boundaries[np.searchsorted(self.boundaries, int(place), "right") - 1])
 
     def lenient(self) -> Lattice:
-        """With a bonus for each label that is spelled, which a skip over it forfeits."""
+        """A copy that rewards each aligned label with a bonus, by adding that to its skip cost."""
         return self._replace(skip_costs=self.skip_costs + BONUS * self.leniency)
 
 
 class Point(NamedTuple):
-    """A place that the path is at just before a frame."""
+    """A point of a path: it is at `place` just before `frame`."""
 
     place: int
     frame: int
@@ -82,8 +86,9 @@ def make_lattice(units: list[Unit], blank: int, all_spoken: bool = False) -> Lat
     boundary_costs = np.full(len(labels) + 1, np.inf, np.float32)
     boundary_costs[boundaries] = [*(unit.boundary_cost for unit in units), BETWEEN_SENTENCES]
 
-    # The default costs suit letters. With longer tokens a sentence has fewer frames of speech,
-    # which would not pay for the skips and gaps around it. So those cost less, down to a half.
+    # The default costs suit a model of letters. With longer tokens a sentence has fewer non-blank
+    # frames, so aligning it would gain less than the skips and gaps around it cost. Beginning a
+    # skip or a gap is therefore made cheaper, by a factor of up to 2.
     spelled = "".join(unit.part.text for unit in units if unit.part.labels)
     letters_per_label = width(spelled) / max(1, int(np.count_nonzero(labels != blank)))
     costs, divisor = Costs(), min(max(1.0, math.sqrt(letters_per_label)), 2.0)

@@ -1,4 +1,4 @@
-"""Where in a long text some speech may be, by the short runs of labels that they share."""
+"""Locates speech in a long text, by short runs of labels shared with the greedy transcript."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from ctc_op.alignment.text.greedy import Greedy
 from ctc_op.alignment.text.lattice import Lattice
 
 _MATCH_BITS = 40  # of information in a short match: about 10 letters
-_OCCURRENCES = 4  # of each short match, how many are considered
+_OCCURRENCES = 4  # the most occurrences in the text that are considered for each run of labels
 _FEWEST_MATCHES = 4
-_PASSAGE = 1024  # labels
+_PASSAGE = 1024  # the length, in labels, of the passages whose matches are counted
 
 
 class ShortMatches:
@@ -25,14 +25,16 @@ class ShortMatches:
         is_shared = np.isin(greedy_keys, keys)
         self._frames = greedy.label_starts[indices[is_shared]]
         self._numbers = np.searchsorted(keys, greedy_keys[is_shared])
-        # A key's number and a place where it occurs, as one integer that sorts by both.
+        # Each occurrence in the text is encoded as `key index * stride + place`, so that one sort
+        # orders the occurrences by key and then by place.
         self._stride = len(lattice.labels) + 1
         self._occurrences = np.sort(numbers.astype(np.int64) * self._stride + places)
 
     def best_place(self, frames: range, places: range) -> int | None:
-        """The start of the passage among `places` that shares the most with these frames.
+        """The start of the passage in `places` that best matches the greedy transcript of `frames`.
 
-        A run counts for less the more often the text has it.
+        Each shared run of labels has a weight of one over its number of occurrences in the text.
+        The result is None if no passage has _FEWEST_MATCHES matches.
         """
         first, last = np.searchsorted(self._frames, [frames.start, frames.stop])
         numbers = np.unique(self._numbers[first:last])[:, None]

@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 from ctc_op.vocabulary.letters import is_spoken_symbol, romanise
 
 _NUMBER = re.compile(r"\d{1,3}(?:[,.]\d{3})+(?!\d)|\d+")
-# Where British English has "and", in a number's name without its spaces.
+# Matches the words after which British English says "and", in a number's name without spaces.
 _BEFORE_AND = re.compile(r"hundred(?!th$|thousand|[mb]illion|$)|thousand(?!th$|.*hundred|$)")
 _MOST_DIGITS = 15  # A longer number is said digit by digit.
 _NUMBERS_TO_TELL_A_LANGUAGE = 8
-_MOST_SHARE_MISSING = 0.3  # of the numbers' letters, for a language to be believed
+# A language fits only if the transcript lacks at most this fraction of the numbers' letters.
+_MOST_SHARE_MISSING = 0.3
 _LETTERS_BY_CHANCE = 12
 _LONGEST_NAME = 100  # letters of a number that is written as one word
 _LARGE_POWERS = (10**3, 10**6, 10**9, 10**12)
@@ -27,7 +28,7 @@ _UNREAD_NUMERAL = re.compile(r"[IVX]{2,}|[\u00bc-\u00be\u2150-\u2189]")  # Roman
 
 
 class Match(NamedTuple):
-    """How many letters of the nearest way to say some numbers a transcript has, and lacks."""
+    """How many letters of a number's closest spoken form a transcript has, and lacks."""
 
     found: int
     missing: int
@@ -46,7 +47,10 @@ def letters_of(text: str) -> str:
 
 
 def match(word: str, written: str, language: str) -> Match:
-    """For the numbers in a typed word. `written` is as `letters_of` gives it."""
+    """Compare each number in a typed word with the transcript `written`, and sum the results.
+
+    `written` must be normalised by `letters_of`.
+    """
     matches = []
     for number in _NUMBER.findall(word):
         digits = "".join(str(int(digit)) for digit in number if digit.isdigit())
@@ -57,22 +61,24 @@ def match(word: str, written: str, language: str) -> Match:
 
 
 def other_letters(word: str, language: str) -> int:
-    """About the most letters that a word may be said with, beside those of its numbers."""
+    """Roughly the most letters that a word's spoken form may have besides its numbers' names."""
     numbers, rest = len(_NUMBER.findall(word)), _NUMBER.sub("", word)
-    if language == "en":  # Its commas between thousands are not said.
+    if language == "en":  # In English, a comma between thousands is not spoken.
         word = re.sub(r",(?=\d{3}(?!\d))", "", word)
     joints = len(re.findall(r"(?:\d\W|^\W*[-\u2212.])\d|\d/", word))  # "point", "minus", "per"
     symbols, letters = sum(map(is_spoken_symbol, rest)), sum(map(str.isalnum, rest))
-    # Spare letters could hide a wrong number, as "two" does in "two hundred" for 100. So English
-    # has none, and its small words are among the ways to say a number.
+    # Other languages get three spare letters per number, for small words such as "and". Spare
+    # letters can hide a wrong number, such as "two hundred" for 100, so English gets none:
+    # `_with_small_words` lists its small words explicitly.
     small_words = 0 if language == "en" else 3 * numbers
     return small_words + 6 * joints + 12 * symbols + 6 * letters
 
 
 def surplus_letters(typed: Sequence[str], written: Sequence[str], language: str) -> int:
-    """The letters of the numbers that are named in the `written` words, but were not `typed`.
+    """How many letters of number words the transcript `written` has beyond the `typed` numbers.
 
-    A symbol or a unit may be said with any words but those, so "$20" is not "twenty-one dollars".
+    A symbol or a unit of measure may be spoken as any words except number words. So "$20" does not
+    match "twenty-one dollars", where "one" is surplus.
     """
     text = " ".join(typed)
     if not _NUMBER.search(text) or _UNREAD_NUMERAL.search(text):
@@ -86,9 +92,9 @@ def surplus_letters(typed: Sequence[str], written: Sequence[str], language: str)
 
 
 def language_of(words: Sequence[tuple[str, str]]) -> str:
-    """The language that numbers are said in, from pairs of a typed word and what was `written`.
+    """The language that the numbers are said in, from pairs of a typed word and its transcript.
 
-    It is English unless that fits badly and another fits well.
+    It is English, unless English fits badly and another language fits well.
     """
     words = [pair for pair in words if pair[1] and _NUMBER.search(pair[0])]
     sample = words[:: 1 + len(words) // _NUMBERS_TO_TELL_A_LANGUAGE]
@@ -97,7 +103,7 @@ def language_of(words: Sequence[tuple[str, str]]) -> str:
         return _total([match(word, written, language) for word, written in sample])
 
     def fits_well(found: Match) -> bool:
-        """Among so many languages, one nearly fits a few letters by chance."""
+        """A stricter test than for English: among so many languages, one may fit by chance."""
         spare = _MOST_SHARE_MISSING * (found.found + found.missing - _LETTERS_BY_CHANCE)
         return found.missing <= max(0, spare)
 
@@ -131,7 +137,10 @@ def _ways_to_say(digits: str, language: str) -> list[str]:
 
 
 def _with_small_words(way: str) -> list[str]:
-    """As it is, and as in "a hundred and five" or "the fifth of", which CLDR does not have."""
+    """An English number's name, and its variants with "a", "and", "the" and "of".
+
+    CLDR does not have forms such as "a hundred and five" or "the fifth of".
+    """
     with_and = _BEFORE_AND.sub(r"\g<0>and", way)
     forms = [way, with_and, f"the{with_and}", f"the{with_and}of"]
     takes_a = way.startswith(("hundred", "thousand", "million", "billion", "trillion"))
@@ -148,9 +157,10 @@ def _names(number: int, language: str) -> tuple[str, ...]:
 
 @functools.cache
 def _parts_of_names(language: str, powers: tuple[int, ...]) -> frozenset[str]:
-    """The numbers below 100 and these powers of ten, in the language's script and romanised.
+    """The words that numbers' names are made of: those for 0 to 99, and for these powers of ten.
 
-    Ordinals are left out, since "second" is also a unit.
+    Each is given both in the language's script and romanised. Ordinals are left out, since "second"
+    is also a unit of measure.
     """
 
     def cardinals(number: int) -> list[str]:
@@ -165,7 +175,7 @@ def _parts_of_names(language: str, powers: tuple[int, ...]) -> frozenset[str]:
 
 def _is_made_of(word: str, names: frozenset[str]) -> bool:
     """Whether the word is one of the names, or several of them joined, as in German."""
-    ends = [0]  # of the prefixes that are
+    ends = [0]  # the lengths of the word's prefixes that are made of names
     for end in range(1, min(len(word), _LONGEST_NAME) + 1):
         if any(word[start:end] in names for start in ends):
             ends.append(end)
@@ -177,12 +187,13 @@ def _folded(text: str) -> str:
 
 
 def _spelled_out(number: int, language: str, purpose: str) -> list[str]:
-    """All grammatical forms of a number, for the `FormatPurpose` of this name."""
+    """All grammatical forms of a number's name. `purpose` names a member of `FormatPurpose`."""
     from unicode_rbnf import FormatPurpose
 
     try:
         result = _engine(language).format_number(number, FormatPurpose[purpose])
-    except Exception:  # The library has several for a language that lacks such a rule.
+    except Exception:
+        # The library raises various types of exception if a language has no rule for this purpose.
         return []
     return [result.text, *result.text_by_ruleset.values()]
 

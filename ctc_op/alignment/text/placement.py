@@ -21,8 +21,9 @@ NO_FRAMES = np.empty(0, np.int64)
 
 
 class Placement(NamedTuple):
-    units: list[Unit]  # all of the text's
-    frames: list[Array]  # those of each unit's labels; none if it was skipped or not searched
+    units: list[Unit]  # all units of the text, including any that were not searched
+    # For each unit, the frames of its labels. Empty if the unit was skipped or not searched.
+    frames: list[Array]
     searched: list[int]  # the indices of the units that the lattice has
     lattice: Lattice
     path: Path
@@ -51,7 +52,7 @@ def _cuts(lattice: Lattice, probes: Probes, greedy: Greedy, all_spoken: bool) ->
     """Points that the path must go through, from the start of the lattice to its end."""
     end = Point(len(lattice.labels), len(greedy.path))
     cuts = [Point(0, 0), *cuts_at_anchors(lattice, greedy), end]
-    if all_spoken:  # A probe needs cheap skips to find its passage.
+    if all_spoken:  # A probe skips to its passage, and `all_spoken` makes skips too costly.
         return cuts
     return sorted(cuts + [cut for piece in itertools.pairwise(cuts) for cut in probes.cuts(*piece)])
 
@@ -67,8 +68,9 @@ def _best_path(lattice: Lattice, search: Search, greedy: Greedy, all_spoken: boo
         return path if all_spoken else with_skips_searched_again(path, points, lattice, search)
 
     path = through(cuts)
-    # A passage that is out of place can attract the cuts or a jump, if the rest of the text
-    # repeats. Most of the speech is then untranscribed, and a search without them does better.
+    # If the text is repetitive, one passage that is out of order can mislead the cuts, or a
+    # window's jump to a later passage. Most of the speech then ends up untranscribed. In that case,
+    # search again without the cuts, and if that fails too, without jumps.
     if (len(cuts) > 2 or windows.jumps) and not path.explains_most_speech:
         for may_jump in True, False:
             uncut = through([cuts[0], cuts[-1]], may_jump)

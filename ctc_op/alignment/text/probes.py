@@ -1,8 +1,9 @@
-"""Cuts for a wide piece without anchors, as where the model misrecognises most words.
+"""Cuts for a piece that is too large to search whole and has no anchors.
 
-A probe searches a few frames against all of the piece's text. If their speech fits one passage, and
-the text has that passage only once, the piece is cut there, and each half is probed in turn.
-Windows also use probes, to find where the speech goes on after a passage that was not spoken.
+That happens where the model misrecognises most words. A probe aligns a short stretch of frames
+against all of the piece's text. If the speech fits one passage, and that passage occurs only once
+in the piece, the piece is cut there, and each half is probed in turn. windows.py also uses probes,
+to find where the speech resumes after a passage that was not spoken.
 """
 
 from __future__ import annotations
@@ -17,10 +18,14 @@ from ctc_op.alignment.text.greedy import Greedy
 from ctc_op.alignment.text.lattice import MOST_DEFICIT, Lattice, Point, is_narrow
 from ctc_op.alignment.text.search import IN_LABEL, Path, Piece, Search
 
-_FRAMES = 1024  # of a probe. Only the middle half counts, since its ends can fit by chance.
-_POSITIONS = (0.5, 0.25, 0.75)  # in a piece's frames, in the order that they are tried
-_FEWEST_LABELS = 48  # in a passage that was found
-_LEAST_SPOKEN, _MOST_UNTRANSCRIBED = 0.75, 0.1  # shares of its labels, and of its speech
+# The length of a probe. Only its middle half is judged, since its ends can fit the text by chance.
+_FRAMES = 1024
+# Where to probe, as fractions of a piece's frames, in the order in which they are tried.
+_POSITIONS = (0.5, 0.25, 0.75)
+_FEWEST_LABELS = 48  # that a probe must align for its passage to count as found
+# A probe must align at least the first fraction of its passage's labels, and may leave at most the
+# second fraction of its speech untranscribed.
+_LEAST_SPOKEN, _MOST_UNTRANSCRIBED = 0.75, 0.1
 
 
 class Passage(NamedTuple):
@@ -39,7 +44,7 @@ class Probes:
         self.unrelated: set[Piece] = set()  # the pieces in which no probe fitted any passage
 
     def cuts(self, first: Point, last: Point) -> list[Point]:
-        """Points between `first` and `last` that the best path goes through."""
+        """The points between `first` and `last` where probes show that the search can be cut."""
         if is_narrow(first, last):
             return []
         passages = []
@@ -54,7 +59,10 @@ class Probes:
         return []
 
     def find(self, first: Point, last_place: int) -> Passage | None:
-        """The passage from `first` up to `last_place` that fits the speech after `first`."""
+        """Probe the frames that start at `first.frame`, in the text from `first.place` on.
+
+        Returns the passage before `last_place` that their speech fits, or None if there is none.
+        """
         last = Point(last_place, first.frame + _FRAMES)
         if not self._greedy.parts_between(first.frame, last.frame):
             return None  # There is no speech to look for.

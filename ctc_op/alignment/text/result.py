@@ -23,7 +23,11 @@ def build_result(
     greedy: Greedy,
     frame_seconds: float | None,
 ) -> TextAlignment:
-    """A word without frames is unspoken if any of its units `is_expected` to be said."""
+    """Combine the units' frames into timed words, unspoken words and untranscribed stretches.
+
+    `is_expected` tells for each unit whether it should have been said, which asides normally should
+    not. A word without frames is reported as unspoken only if it has such a unit.
+    """
     confidences = line_confidences(spelled, placed, greedy)
     seconds, units = seconds_per_frame(frame_seconds), placed.units
     word_of_unit = np.fromiter(map(attrgetter("word"), units), np.int32, len(units))
@@ -35,18 +39,21 @@ def build_result(
 
     is_timed = words_with(sizes > 0)
     counts = np.bincount(word_of_unit, sizes, len(is_timed)).astype(np.int64)[is_timed]
-    # The frames of all units, end to end, and how many of them come before each timed word's.
+    # Concatenate the frames of all units. `firsts` is where each timed word begins in that array.
     frames = np.concatenate([NO_FRAMES, *filter(len, placed.frames)])
     firsts = counts.cumsum() - counts
     starts, ends = frames[firsts], frames[firsts + counts - 1] + 1
     means = np.add.reduceat(placed.path.probabilities[frames], firsts, dtype=np.float64) / counts
 
     is_untranscribed = placed.path.is_untranscribed
-    has_gaps = np.logical_or.reduceat(is_untranscribed, starts)  # up to the next word
+    # For each timed word, whether there is untranscribed speech between its start and the next
+    # word's.
+    has_gaps = np.logical_or.reduceat(is_untranscribed, starts)
     is_inexact = words_with(sizes == 0) & is_timed
     timed = np.flatnonzero(is_timed)
     for word, start, end in zip(timed[has_gaps], starts[has_gaps], ends[has_gaps], strict=True):
-        # A gap between a word's parts lies within the word's times, so it is not reported apart.
+        # Untranscribed speech between the parts of one word lies within that word's times, so it is
+        # not reported as a stretch of its own. The word is marked as inexact instead.
         is_inexact[word] |= is_untranscribed[start:end].any()
         is_untranscribed[start:end] = False
 

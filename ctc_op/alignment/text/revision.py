@@ -1,4 +1,4 @@
-"""What a first search shows about the units whose pronunciation was in doubt."""
+"""Uses a first search to decide which asides were spoken, and which units to make wildcards."""
 
 from __future__ import annotations
 
@@ -18,16 +18,18 @@ from ctc_op.transcript.sentences import asides, may_be_abbreviation
 from ctc_op.vocabulary.letters import is_silent, is_spoken_symbol, likeness
 from ctc_op.vocabulary.spelling import Part, Speller
 
-_NEAREST = 20  # how many units on each side of an aside are looked at for one that has a time
-_MISFIT = 3.5  # nats for each label; more than a spelling costs on its own, misrecognised speech
+_NEAREST = 20  # how many units on each side of an aside are searched for a timed neighbour
+# A spelling fits badly if its deficit exceeds this many nats per label. A correct spelling usually
+# costs less, even where the model misrecognises the speech.
+_MISFIT = 3.5
 _LONGEST_ABBREVIATION = 4  # letters, as in "Sept"
 
 
 def find_asides(spelled: SpelledText, speller: Speller) -> list[range]:
-    """The units of each speaker's label and direction, and of punctuation that stands alone.
+    """The range of units of each speaker's label, direction, and punctuation that stands alone.
 
-    Brackets within a word, as in a[i], are no direction. Where each token is a word, as phonemes
-    are, a token such as "{" is no punctuation.
+    Brackets within a word, as in a[i], are not a direction. In a vocabulary where each token is a
+    word, such as one of phonemes, a token such as "{" is not treated as punctuation.
     """
     text, words, units = spelled
     found = []
@@ -51,7 +53,7 @@ def outside(spans: list[range], units: list[Unit]) -> Array:
 
 
 def unheard(spans: list[range], placed: Placement, greedy: Greedy) -> list[range]:
-    """The asides that the model does not write between the nearest units that have times."""
+    """The asides in `spans` that the greedy transcript lacks between their timed neighbours."""
     units, frames = placed.units, placed.frames
 
     def nearest(indices: range) -> int | None:
@@ -65,14 +67,15 @@ def unheard(spans: list[range], placed: Placement, greedy: Greedy) -> list[range
         return texts, set(greedy.path[start:end].tolist())
 
     def is_heard(span: range) -> bool:
-        """Whether the model writes over half of its letters, as whole parts."""
+        """Whether the parts found in the greedy transcript make up over half of its characters."""
         before = nearest(range(span.start - 1, -1, -1))
         after = nearest(range(span.stop, len(units)))
         if before is None and after is None and len(span) < len(units):
             return False
         start = 0 if before is None else int(frames[before][-1]) + 1
         end = len(greedy.path) if after is None else int(frames[after][0])
-        # On a side without such a unit, the speech of far-off words must not count.
+        # If one side has no timed unit nearby, limit the frames on that side, so that the speech of
+        # distant words is not mistaken for the aside.
         if before is None and span.start > _NEAREST:
             start = max(start, end - 100 * _NEAREST)
         if after is None and span.stop + _NEAREST < len(units):
@@ -90,15 +93,20 @@ def unheard(spans: list[range], placed: Placement, greedy: Greedy) -> list[range
 
 
 def misfits_as_wildcards(placed: Placement, speller: Speller, greedy: Greedy) -> list[Unit]:
-    """The units, with a wildcard for each that may be said otherwise than spelled, and fits badly.
+    """The units, with a wildcard in place of each one whose spelling is doubtful and fits badly.
 
-    So "1984" keeps its labels if the model writes digits there, and "mph" if it writes M, P and H.
+    A spelling is doubtful if the unit may be pronounced differently: a number, a symbol, a possible
+    abbreviation or a lone romanised word. So "1984" keeps its labels if the model writes digits
+    there, and "mph" keeps its labels if the model writes M, P and H.
     """
     units, revised, deficits = placed.units, placed.units.copy(), placed.path.deficits
     may_differ = functools.cache(_may_be_said_otherwise)
 
     def is_lone(i: int) -> bool:
-        """Whether a romanised word is among others, like a name, which may be translated."""
+        """Whether unit i has neighbours, and none of them is romanised.
+
+        A lone word in another script, such as a name, may be spoken in translation.
+        """
         neighbours = [*units[max(0, i - 1) : i], *units[i + 1 : i + 2]]
         return bool(neighbours) and not any(unit.is_romanised for unit in neighbours)
 
@@ -115,8 +123,11 @@ def misfits_as_wildcards(placed: Placement, speller: Speller, greedy: Greedy) ->
         if len(frames):
             is_misfit = deficits[frames[0] : frames[-1] + 1].sum() > _MISFIT * len(labels)
         else:
-            # A number can make the search skip its neighbours too. An abbreviation cannot, so one
-            # in a skipped passage is simply unspoken, unless it is that of a number's unit.
+            # The unit was skipped. A number that is spelled in digits but said in words can make
+            # the search skip its neighbours too, so a skipped number or symbol always becomes a
+            # wildcard. An abbreviation does not have that effect, so inside a skipped passage it is
+            # simply unspoken. It becomes a wildcard only if a neighbour was spoken, or if it
+            # follows a wildcard, as in "5 mph".
             follows_number = i > 0 and not revised[i - 1].part.labels
             has_spoken_neighbour = any(map(len, placed.frames[max(0, i - 1) : i + 2]))
             is_misfit = not text.isalpha() or follows_number or has_spoken_neighbour

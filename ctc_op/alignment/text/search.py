@@ -18,7 +18,7 @@ from ctc_op.alignment.text.lattice import Lattice, Point
 IN_BLANK, IN_GAP, IN_LABEL = lib.CTC_OP_IN_BLANK, lib.CTC_OP_IN_GAP, lib.CTC_OP_IN_LABEL
 _new_text, _new_results = struct_maker("ctc_op_text"), struct_maker("ctc_op_text_results")
 
-Piece = tuple[Point, Point]  # of a lattice: where the path enters it and where it leaves
+Piece = tuple[Point, Point]  # the points where the path enters and leaves a part of the lattice
 
 
 class Path(NamedTuple):
@@ -40,7 +40,10 @@ class Path(NamedTuple):
         return bool(2 * self.is_untranscribed.sum() < self.is_speech.sum())
 
     def frames_between(self, places: Array) -> tuple[Array, Array]:
-        """The frames that are on a label, and how many of them come before each of `places`."""
+        """The frames in which the path is on a label, and where each of `places` falls among them.
+
+        The second array counts, for each place, the frames whose label comes before that place.
+        """
         on_labels = np.flatnonzero(self.states == IN_LABEL)
         return on_labels, np.searchsorted(self.places[on_labels], places)
 
@@ -59,9 +62,10 @@ class Search:
             setattr(results, name, address_of(array))
 
     def best_path(self, lattice: Lattice, piece: Piece, end_costs: Array | None = None) -> Path:
-        """The best path, with only this piece's frames.
+        """The Viterbi path through a piece of the lattice, covering only the piece's frames.
 
-        With `end_costs`, it may end at any of the piece's places, for that place's cost.
+        Normally the path ends at the piece's last place. If `end_costs` is given, with a cost for
+        each of the piece's places, the path may end at any of them and pays that cost.
         """
         first, last = piece
         labels = np.ascontiguousarray(lattice.labels[first.place : last.place], np.int32)

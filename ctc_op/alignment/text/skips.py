@@ -1,8 +1,9 @@
 """A second search around each skip, in which skipping costs more for each label.
 
-Skips must be cheap at first, or a clip would not be found in a book. But then they are also cheaper
-than spelling a word that the model recognised badly. What was skipped of one sentence is now
-spelled or skipped as a whole, since some words of any sentence fit by chance.
+In the first search skips must be cheap, or a short recording could not be found in a whole book.
+But then skipping a word is also cheaper than aligning it where the model recognised it badly. The
+second search recovers such words. It aligns or skips the skipped words of each sentence as a whole,
+since a few words of any sentence would fit by chance.
 """
 
 from __future__ import annotations
@@ -25,18 +26,25 @@ from ctc_op.alignment.text.lattice import (
 )
 from ctc_op.alignment.text.search import Path, Piece, Search
 
-# Forcing a run of words onto their own speech costs up to about 4 nats a label where the model
-# recognises badly, and onto silence or other speech 5 to 16. So that is what a skip now costs. It
-# costs less if the model wrote something else there, since then it was recognising well.
+# The second search's cost for skipping a label, in nats. Aligning words to their own speech costs
+# up to about 4 nats per label where the model recognises badly, and aligning them to silence or to
+# other speech costs 5 to 16. The skip cost is set near the first of these figures. It is lower if
+# the model emitted other labels in the skip's frames, since that shows it was recognising well
+# there.
 _SKIP_OVER_BLANKS, _SKIP_OVER_SPEECH = BONUS, 2.0
-_NEIGHBOURS = 3  # the spoken units on each side of a skip that may move
-_PIECE = 2048  # the labels, or else the frames, in each piece of a search that must be cut
+_NEIGHBOURS = 3  # how many spoken units on each side of a skip are aligned again with it
+# If a second search is too large and must be cut, each piece has about this many labels or frames,
+# whichever are fewer.
+_PIECE = 2048
 
 
 def with_skips_searched_again(
     path: Path, cuts: list[Point], lattice: Lattice, search: Search
 ) -> Path:
-    """`cuts` are points of the path, at which a wide search may be cut again."""
+    """A copy of `path` in which the surroundings of each skip are aligned again.
+
+    `cuts` are the first search's cuts. A second search that is too large may be cut there too.
+    """
     leaves, enters = _between_spoken_units(path, lattice)
     skips = np.flatnonzero(leaves[:, 0] < enters[:, 0]).tolist()
     if not skips:
@@ -50,7 +58,8 @@ def with_skips_searched_again(
         places = np.arange(first.place, last.place)
         share = is_untranscribed[first.frame : last.frame].sum() / len(places)
         cost = np.interp(share, [0, 1], [_SKIP_OVER_BLANKS, _SKIP_OVER_SPEECH])
-        # A long skip costs more only at its ends, for as many labels as there were frames to say.
+        # Raise the cost only near the two ends of a long skip. At most one label per frame can be
+        # recovered, so "near" is as many labels as there are frames around the skip.
         frames = enters[min(last_index, i + _NEIGHBOURS), 1] - leaves[max(0, i - _NEIGHBOURS), 1]
         is_near_end = (places < first.place + frames) | (places >= last.place - frames)
         places = places[is_near_end & (lattice.leniency[places] > 0)]
@@ -62,7 +71,8 @@ def with_skips_searched_again(
         points = [Point(*point) for point in on_path.tolist()]
         points += cuts[bisect.bisect(cuts, points[0]) : bisect.bisect_left(cuts, points[-1])]
         points = _narrow_pieces(sorted(points), lattice)
-        boundary_costs[[point.place for point in points[1:-1]]] = 0  # A skip may go on past a cut.
+        # A skip may continue across a cut, so it pays no boundary cost there.
+        boundary_costs[[point.place for point in points[1:-1]]] = 0
         pieces += itertools.pairwise(points)
     dearer = lattice._replace(boundary_costs=boundary_costs, skip_costs=skip_costs)
     revised = Path(*(array.copy() for array in path))
@@ -73,9 +83,10 @@ def with_skips_searched_again(
 
 
 def _between_spoken_units(path: Path, lattice: Lattice) -> tuple[Array, Array]:
-    """Where the path leaves each spoken unit, and where it enters the next, as rows of points.
+    """Two arrays of (place, frame) rows: where the path leaves a spoken unit, and enters the next.
 
-    The first row leaves the start of the text, and the last enters its end.
+    The first row of the first array is the start of the text, and the last row of the second is its
+    end. Where the places of corresponding rows differ, the path skips the labels between them.
     """
     boundaries, end = lattice.boundaries, Point(len(lattice.labels), len(path.places))
     frames, counts = path.frames_between(boundaries)
@@ -86,15 +97,19 @@ def _between_spoken_units(path: Path, lattice: Lattice) -> tuple[Array, Array]:
 
 
 def _neighbourhoods(indices: list[int], highest: int) -> Iterator[tuple[int, int]]:
-    """The first and last of each range around the rising `indices`, joined where they meet."""
+    """Yield the inclusive range within _NEIGHBOURS of each index, merging ranges that meet.
+
+    `indices` must be increasing. The ranges are clipped to lie between 0 and `highest`.
+    """
     for run in np.split(indices, 1 + np.flatnonzero(np.diff(indices) > 2 * _NEIGHBOURS)):
         yield max(0, run[0] - _NEIGHBOURS), min(highest, run[-1] + _NEIGHBOURS)
 
 
 def _narrow_pieces(on_path: list[Point], lattice: Lattice) -> list[Point]:
-    """The first and last of these points, with enough between them that each piece is narrow.
+    """The first and last of these points, with enough cuts between them to make each piece narrow.
 
-    A long skip over a long gap has no points of the path inside it, so it is cut at an even pace.
+    Where a long skip coincides with a long gap, `on_path` has no points to cut at, so evenly spaced
+    points are used.
     """
     if is_narrow(on_path[0], on_path[-1]):
         return [on_path[0], on_path[-1]]

@@ -19,13 +19,15 @@ from ctc_op.transcript.sentences import (
 from ctc_op.vocabulary.letters import is_silent, likeness, width
 from ctc_op.vocabulary.spelling import Part, Speller
 
-# What a gap, or either end of a skip, costs at each kind of place, in nats. Texts and recordings
-# mostly part ways between sentences. These costs settle the close calls, such as which of two
-# sentences that begin alike was spoken.
+# The cost in nats of a gap, or of either end of a skip, at each kind of boundary. A text and its
+# recording mostly diverge between sentences, so that is cheapest. These costs decide between paths
+# that score nearly the same, such as which of two sentences that begin alike was spoken.
 BETWEEN_SENTENCES, _BETWEEN_WORDS, _INSIDE_WORD = 0.0, 2.0, 6.0
 _MOST_LABELS = 128  # in one unit, since a long search can be cut only between units
 _FEW_LETTERS = 20
-_JUST_BEFORE = 100  # characters
+# Punctuation that stands alone is attached to the word before it if it is within this many
+# characters of that word's start.
+_JUST_BEFORE = 100
 
 
 @dataclass(slots=True)
@@ -34,7 +36,7 @@ class Unit:
 
     part: Part
     word: int  # the word's index
-    boundary_cost: float  # of the place before it
+    boundary_cost: float  # of a gap or a skip at the boundary before this unit
     is_romanised: bool
 
 
@@ -45,7 +47,11 @@ class SpelledText(NamedTuple):
 
 
 def spell(text: str, speller: Speller, greedy: Greedy, as_model_writes: bool) -> SpelledText:
-    """With `as_model_writes`, a part that the greedy transcript has gets its labels from there."""
+    """Split a text into words and units, and give each unit its labels.
+
+    With `as_model_writes`, a part that also occurs in the greedy transcript takes its labels from
+    that transcript.
+    """
     words = list(speller.words(text))
     units = list(_units(text, words, speller))
     if as_model_writes:
@@ -56,7 +62,9 @@ def spell(text: str, speller: Speller, greedy: Greedy, as_model_writes: bool) ->
 
 
 def _units(text: str, words: list[tuple[int, str]], speller: Speller) -> Iterator[Unit]:
-    spells_abbreviations = speller.alphabet.has(".")  # Any other model writes "Mr." as MISTER.
+    # A model without a full stop in its vocabulary writes abbreviations out, such as MISTER for
+    # "Mr.", so for that model they become wildcards.
+    spells_abbreviations = speller.alphabet.has(".")
 
     def parts_of(word: str, follows_space: bool) -> Iterator[Part]:
         if not spells_abbreviations and is_latin_abbreviation(word):
@@ -86,18 +94,20 @@ def _units(text: str, words: list[tuple[int, str]], speller: Speller) -> Iterato
         for part, is_romanised in parts:
             yield Unit(part, index, cost, is_romanised)
             cost = _INSIDE_WORD
-        # A closing quotation mark that is a token must not hide the full stop just before it.
+        # Punctuation that stands alone, such as a closing quotation mark, can be a unit. It does
+        # not count as the previous word, or the next word would not see a full stop before it.
         if not (is_punctuation and 0 < offset - previous < _JUST_BEFORE):
             previous = offset
 
 
 def _respelled(units: list[Unit], greedy: Greedy) -> list[Unit]:
-    """Give each part that the model writes anywhere the labels that it writes it with.
+    """Give each part that occurs in the greedy transcript the labels that it has there.
 
-    That settles what the text cannot: the tokens of a subword model, a letter's case and form, and
-    optional diacritics. If the model writes the part as often as the text has it, its spellings are
-    used in order. Otherwise the speller's stays if the model ever uses it, and is else replaced by
-    the model's commonest.
+    This decides what the text alone cannot: how a subword model splits the part into tokens, each
+    letter's case and form, and optional diacritics. If the part occurs equally often in the
+    transcript and in the text, the transcript's spellings are used in order. Otherwise the
+    speller's labels are kept if the transcript ever has them, and are replaced by the transcript's
+    commonest spelling if it does not.
     """
     key = functools.cache(likeness)
     written, typed = defaultdict(list), defaultdict(list)
@@ -122,7 +132,11 @@ def _respelled(units: list[Unit], greedy: Greedy) -> list[Unit]:
 
 
 def check_script(units: list[Unit]) -> None:
-    """Refuse a text that is mostly wildcards for words, since it would fit any recording."""
+    """Refuse a text whose words the vocabulary mostly cannot spell.
+
+    They would all be wildcards, so the text would fit any recording. Numbers, symbols and
+    abbreviations do not count as such words.
+    """
     wildcards = [unit.part.text for unit in units if not unit.part.labels]
     foreign = [text for text in wildcards if text[0].isalpha() and not is_abbreviation(text)]
     if not foreign:

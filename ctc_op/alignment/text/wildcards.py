@@ -1,7 +1,8 @@
-"""Frames for the units that a vocabulary cannot spell.
+"""Frames for the wildcards, which are the units that a vocabulary cannot spell.
 
-The search shows what speech lies between their neighbours. It cannot share that among several such
-units, nor between them and a gap, since any frame fits all of those. Lengths and pauses decide.
+The search finds the speech that lies between a wildcard's spelled neighbours. It cannot divide that
+speech among several wildcards, or between a wildcard and a gap, since any frame fits each of them.
+This module divides it by the wildcards' estimated lengths and by the pauses in the speech.
 """
 
 from __future__ import annotations
@@ -17,8 +18,9 @@ from ctc_op.alignment.text.search import IN_GAP, IN_LABEL
 from ctc_op.alignment.text.units import Unit
 from ctc_op.transcript.sentences import may_be_abbreviation
 
-_LETTERS_PER_INITIAL = 3  # roughly, when an abbreviation such as kg is said in full
-_FEWEST_FRAMES = 0.25  # of speech for each letter, even with subword tokens
+# Roughly how many letters are spoken for each letter of an abbreviation, such as "kg".
+_LETTERS_PER_INITIAL = 3
+_FEWEST_FRAMES = 0.25  # the fewest frames of speech per spoken letter, even with subword tokens
 
 
 def place_wildcards(placed: Placement, all_spoken: bool) -> Placement:
@@ -33,7 +35,7 @@ def place_wildcards(placed: Placement, all_spoken: bool) -> Placement:
     states, is_untranscribed = path.states.copy(), path.is_untranscribed
 
     def speech_of(run: range) -> Array:
-        """The frames of speech in its own frames, and in the gaps before, in and after it."""
+        """The speech frames of a run of wildcards, with those of gaps before, in and after it."""
         places = placed.lattice.boundaries[[run.start, run.stop]] + [0, 1]
         start, end = np.searchsorted(path.places, places.astype(path.places.dtype))
         own = np.concatenate(frames[run.start : run.stop])
@@ -42,8 +44,9 @@ def place_wildcards(placed: Placement, all_spoken: bool) -> Placement:
 
     is_timed = np.array([len(own) > 0 for own in frames])
     is_wildcard = np.array([not unit.part.labels for unit in units])
-    # The search skips a long list of numbers, since a gap takes their speech for less. They were
-    # spoken if their neighbours were, and if there is enough speech between those.
+    # The search skips a long list of numbers, because a gap takes their speech more cheaply than
+    # wildcards do. Count such a run as spoken if the units on both sides of it were spoken, and
+    # there is enough speech between them.
     for run in _runs(is_wildcard):
         if not is_timed[run].all() and is_timed[_neighbours(run, len(units))].all():
             letters = sum(_spoken_letters(units[i]) for i in run)
@@ -58,7 +61,7 @@ def place_wildcards(placed: Placement, all_spoken: bool) -> Placement:
 
         sizes = [_spoken_letters(units[i]) for i in run]
         most = max(len(run), frames_per_letter * (2 * sum(sizes) + 10))
-        if len(speech) > most:  # The rest is speech that the text leaves out.
+        if len(speech) > most:  # There is too much speech, so the excess becomes untranscribed.
             states[np.concatenate(frames[first:last])] = IN_GAP
             if _goes_with_word_before(run, units, frames, speech):
                 speech = speech[: _longest_pause(speech, len(run), int(most))]
@@ -84,13 +87,13 @@ def _neighbours(run: range, count: int) -> list[int]:
 
 
 def _spoken_letters(wildcard: Unit) -> int:
-    """About how many letters it is said with."""
+    """About how many letters the wildcard would have if it were written out as it is spoken."""
     factor = _LETTERS_PER_INITIAL if may_be_abbreviation(wildcard.part.text) else 1
     return factor * wildcard.part.letters
 
 
 def _frames_per_letter(units: list[Unit], frames: list[Array]) -> float:
-    """How many frames of labels a letter has, in the spelled units that were spoken."""
+    """The mean number of label frames per letter, over the spelled units that were spoken."""
     spoken = [i for i, unit in enumerate(units) if unit.part.labels and len(frames[i])]
     letters = sum(units[i].part.letters for i in spoken)
     return sum(len(frames[i]) for i in spoken) / letters if letters else math.inf
@@ -99,7 +102,11 @@ def _frames_per_letter(units: list[Unit], frames: list[Array]) -> float:
 def _without_silent_wildcards_beside_skips(
     units: list[Unit], frames: list[Array], is_speech: Array
 ) -> list[Array]:
-    """A wildcard also fits silence. Next to skipped words of its sentence, it is skipped too."""
+    """Remove the frames of each wildcard that covers no speech and adjoins a skipped unit.
+
+    A wildcard also fits silence, so the search may keep it while skipping the words around it. Only
+    a neighbour in the same sentence counts.
+    """
     frames = frames.copy()
     pairs = [(i - 1, i) for i in range(1, len(units)) if units[i].boundary_cost]
     for neighbour, i in [*pairs, *(pair[::-1] for pair in reversed(pairs))]:
@@ -109,10 +116,11 @@ def _without_silent_wildcards_beside_skips(
 
 
 def _may_be_faint(run: range, units: list[Unit], frames: list[Array], is_speech: Array) -> bool:
-    """Whether wildcards with no speech under them may have been said, and missed by the model.
+    """Whether wildcards that cover no speech may still have been said, and missed by the model.
 
-    That is not believed of a whole sentence, such as a page number, nor beside skipped words. A
-    number takes long to say, so it is believed only if the model also missed a word beside it.
+    The answer is no if they are a whole sentence, such as a page number, or if a neighbour was
+    skipped. A number takes long to say and is hard to miss, so for a number the answer is yes only
+    if the model also emitted nothing for one of its neighbours.
     """
     neighbours = _neighbours(run, len(units))
     is_sentence = not any(units[i].boundary_cost for i in (run.start, run.stop) if i < len(units))
@@ -125,9 +133,10 @@ def _may_be_faint(run: range, units: list[Unit], frames: list[Array], is_speech:
 def _goes_with_word_before(
     run: range, units: list[Unit], frames: list[Array], speech: Array
 ) -> bool:
-    """Whether the wildcards go with the word before them, and not with the one after.
+    """Whether the wildcards take the start of `speech`, next to the word before, and not its end.
 
-    They stay with their sentence, or else with the word that `speech` comes closer to.
+    They go with the spoken neighbour that is in the same word, or else in the same sentence. In a
+    tie they go with the neighbour that is closer in time to `speech`.
     """
     back, ahead = (0.0, -math.inf), (0.0, -math.inf)
     if run.start > 0 and len(frames[run.start - 1]):
@@ -138,12 +147,12 @@ def _goes_with_word_before(
 
 
 def _longest_pause(speech: Array, lowest: int, highest: int) -> int:
-    """Of the cuts from `lowest` to `highest`, the one where the frames lie furthest apart."""
+    """The i from `lowest` to `highest`, inclusive, with the longest pause before speech[i]."""
     return lowest + int(np.diff(speech[lowest - 1 : highest + 1]).argmax())
 
 
 def _share(speech: Array, sizes: list[int]) -> list[Array]:
-    """Cut `speech` at pauses, into pieces in about these proportions. Each gets a frame or more."""
+    """Split `speech` at pauses, roughly in proportion to `sizes`. No piece is empty."""
     cuts, scale = [0], len(speech) / sum(sizes)
     for i, total in enumerate(itertools.accumulate(sizes[:-1])):
         allowed = cuts[-1] + 1, len(speech) - (len(sizes) - 1 - i)

@@ -1,11 +1,13 @@
-"""The path through a wide piece that could not be cut, as where the text repeats or is wrong.
+"""The path through a piece that is too large to search whole and could not be cut.
 
-A window of frames is searched against the text that comes next, with a path that may end anywhere.
-The end of that path is in doubt, so it is cut some way before that, and the next window begins
-there. If a window's speech does not fit the text, two explanations are tried. The model may
-recognise badly, so that only a lenient search follows the text. Or the text may have a long passage
-that was not spoken. Then short matches with the greedy transcript show where the speech goes on, or
-a probe does if the model recognises too badly for those.
+That happens where the text repeats or is wrong. A window of frames is aligned against the text that
+comes next, with a path that may end at any place. The end of that path is unreliable, so it is cut
+some way before its end, and the next window begins at the cut.
+
+If a window's speech does not fit the text, two explanations are tried. The model may recognise the
+speech badly, in which case a lenient search still follows the text. Or the text may have a long
+passage that was not spoken, in which case the path jumps over it. Short matches with the greedy
+transcript show where to jump to, or a probe does if the transcript is too poor to have matches.
 """
 
 from __future__ import annotations
@@ -19,14 +21,20 @@ from ctc_op.alignment.text.matches import ShortMatches
 from ctc_op.alignment.text.probes import Probes
 from ctc_op.alignment.text.search import IN_GAP, IN_LABEL, Path, Search
 
-_WINDOW = 2048  # frames, and as many labels, since a frame says at most one
+# A window has this many frames, and as many labels, since a frame emits at most one label.
+_WINDOW = 2048
 _STEP = 1792  # the frames of a window that come before its cut
-# A path pays for the labels that it leaves for later windows: half of what skipping them would
-# cost, so that no skip pays for itself, but at most this for each.
+# A window's path pays for each label that it leaves to later windows. The price is half of the
+# label's skip cost, so that skipping ahead never saves as much as it costs. This caps that price.
 _MOST_PER_LATER_LABEL = 2.0
-_DENSEST = 0.5  # labels to a frame. Any text fits that, even if blanks must divide all its labels.
-_TRIAL = 512  # the frames in which a lenient search must first succeed
-_REACH = 2**15  # the labels that a probe searches, for each window in a row that did not fit
+# In labels per frame. Any text can be aligned at this density, even if every label needs a blank
+# after it.
+_DENSEST = 0.5
+# A lenient search is first tried on this many frames. If the text fits there, the whole window is
+# searched.
+_TRIAL = 512
+# A probe searches this many labels for each consecutive window that did not fit the text.
+_REACH = 2**15
 
 
 class Windows:
@@ -37,19 +45,20 @@ class Windows:
     ) -> None:
         self._lattice, self._search, self._greedy = lattice, search, greedy
         self._probes, self._all_spoken = probes, all_spoken
-        self.jumps = 0  # how often its paths have gone on at a later passage
+        self.jumps = 0  # how many times a path has jumped ahead to a later passage
 
     def paths(self, first: Point, last: Point, may_jump: bool) -> list[Path]:
         """The path from `first` to `last`, in consecutive parts."""
         paths: list[Path] = []
         start = previous_start = first
-        misfits = 0  # the windows with speech since the last that the text fitted
+        misfits = 0  # how many windows with speech have not fitted the text since one last did
         has_jumped, may_probe = False, (first, last) not in self._probes.unrelated
         density = max(_DENSEST, (last.place - first.place) / max(1, last.frame - first.frame))
         while not is_narrow(start, last):
             window, fits = self._follow(start, last)
             misfits = 0 if fits else misfits + bool(window.is_speech.any())
-            # Each probe reaches twice as far as the last and waits twice as long, for linear time.
+            # Probe only after 1, 2, 4, 8... windows that did not fit, each time through twice as
+            # much text. That keeps the total time linear.
             reach = misfits * _REACH if may_probe and misfits.bit_count() == 1 else 0
             cut = self._cut_on(window, start)
             if not fits and self._all_spoken:  # Leave enough frames for the rest of the text.
@@ -58,9 +67,11 @@ class Windows:
             elif (
                 may_jump and not (fits or has_jumped) and (place := self._later(start, last, reach))
             ):
-                # The passage may have begun in the window before, so that is searched again.
+                # The later passage may have begun in the previous window, so search that window
+                # again.
                 earliest = previous_start.frame
-                if misfits == 1 and paths:  # Its words fitted, so the passage begins after them.
+                if misfits == 1 and paths:
+                    # The previous window fitted, so the passage begins after its last label.
                     on_labels = np.flatnonzero(paths[-1].states == IN_LABEL)
                     earliest += int(on_labels.max(initial=-1)) + 1
                 landing = self._first_spoken(place, [earliest, start.frame], last)
@@ -93,14 +104,21 @@ class Windows:
         return self._search.best_path(lattice, (start, Point(end, start.frame + frames)), end_costs)
 
     def _cut_on(self, path: Path, start: Point) -> Point:
-        """The start of the unit that the path is in after _STEP frames, or the pause before it."""
+        """Where to cut a window's path: before the unit that it has reached at frame _STEP.
+
+        The cut's frame is that unit's first. If the unit has not begun yet, or began in the first
+        half of the step, the cut's frame is _STEP.
+        """
         place = self._lattice.boundary_before(path.places[_STEP])
         in_unit = np.flatnonzero(((path.places >= place) & (path.states == IN_LABEL))[:_STEP])
         frame = int(in_unit[0]) if len(in_unit) and in_unit[0] > _STEP // 2 else _STEP
         return Point(place, start.frame + frame)
 
     def _up_to(self, cut: Point, window: Path, start: Point) -> Path:
-        """The path from `start` to `cut`. It is the window's own if that goes through the cut."""
+        """The path from `start` to `cut`, taken from `window` if that goes through the cut.
+
+        Otherwise those frames are searched again.
+        """
         frames = cut.frame - start.frame
         if window.places[frames] == cut.place and (
             window.places[frames - 1] < cut.place or window.states[frames - 1] != IN_LABEL
@@ -127,7 +145,11 @@ class Windows:
         return place if fits else None
 
     def _first_spoken(self, place: int, frames: list[int], last: Point) -> Point:
-        """The first unit that is spoken after `place`, in the first of these windows with one."""
+        """The point where the first spoken unit at or after `place` begins.
+
+        A window is tried from each of `frames` in turn, until one aligns a label. If none does, the
+        result is `place` at the last of `frames`.
+        """
         for frame in frames:
             path, _ = self._follow(Point(place, frame), last)
             if len(spoken := np.flatnonzero(path.states == IN_LABEL)):
@@ -137,7 +159,10 @@ class Windows:
 
     @cached_property
     def _lenient_lattice(self) -> Lattice:
-        """It spells or skips whole sentences, since some words of any sentence fit by chance."""
+        """A lenient lattice in which only whole sentences can be skipped.
+
+        A few words of any sentence would fit by chance.
+        """
         lattice = self._lattice.lenient()
         return lattice._replace(boundary_costs=lattice.boundary_costs * PROHIBITIVE)
 
