@@ -195,9 +195,11 @@ def test_a_model_may_write_out_what_it_could_have_spelled(extra):
         ("TWENTY|DEGREES|CELSIUS", "20\xb0C"),
         ("SEPTEMBER|NINTH", "Sept 9"),
         ("FIGURE|THREE", "Fig. 3"),
+        ("FIVE|MILLION|DOLLARS", "$5 million"),
+        ("TWO|POINT|FIVE|BILLION|POUNDS", "\xa32.5 billion"),
     ],
 )
-def test_an_abbreviation_beside_a_number_takes_the_whole_word_that_it_begins(spoken, typed):
+def test_a_word_beside_a_number_may_be_said_at_greater_length(spoken, typed):
     found, rest = heard(f"THEN|{spoken}|AGAIN", f"Then {typed} again")
     assert ("|".join(found[1:-1]), rest) == (spoken, [])
 

@@ -142,3 +142,11 @@ def test_words_that_are_joined_to_a_number_hide_no_speech(typed, right, wrong):
     )
     assert sure.confidence > 0.95
     assert unsure.confidence < 0.6
+
+
+@pytest.mark.parametrize("wrong", ["$5 million", "$25 billion"])
+def test_an_amount_whose_currency_is_said_last_is_checked_too(wrong):
+    logits = said("OK|TWENTY|FIVE|MILLION|DOLLARS|OK")
+    texts = "OK $25 million OK", f"OK {wrong} OK"
+    [sure], [unsure] = (align_text(logits, text, LETTERS).lines for text in texts)
+    assert unsure.confidence < 0.8 < sure.confidence

@@ -36,12 +36,19 @@ from numpy.typing import ArrayLike
 from ctc_op._core.call import check
 from ctc_op._core.inputs import one_utterance
 from ctc_op._core.library import lib
+from ctc_op._core.padding import without_padding
 from ctc_op.alignment.text.anchors import may_be_spoken
 from ctc_op.alignment.text.greedy import greedy_transcript
 from ctc_op.alignment.text.lattice import make_lattice
 from ctc_op.alignment.text.placement import place
 from ctc_op.alignment.text.result import build_result
-from ctc_op.alignment.text.revision import find_asides, misfits_as_wildcards, outside, unheard
+from ctc_op.alignment.text.revision import (
+    find_asides,
+    misfits_as_wildcards,
+    outside,
+    unheard,
+    with_longer_neighbours,
+)
 from ctc_op.alignment.text.search import Search
 from ctc_op.alignment.text.units import check_script, spell
 from ctc_op.alignment.text.wildcards import place_wildcards
@@ -86,7 +93,7 @@ def align_text(
         all_spoken: whether the text is known to be said in full. Then every word that can be said
             gets a time, however badly the model hears it.
     """
-    scores = one_utterance(logits)
+    scores = without_padding(one_utterance(logits))
     if not isinstance(text, str):
         raise TypeError(f"text must be a string, not a {type(text).__name__}")
     check_size(len(scores), text)
@@ -117,7 +124,7 @@ def align_text(
     placed = place(units, is_near & is_expected, search, greedy, all_spoken)
     silent_asides = unheard(asides, placed, greedy)
     is_expected = outside(silent_asides, units)
-    revised = misfits_as_wildcards(placed, speller, greedy)
+    revised = with_longer_neighbours(misfits_as_wildcards(placed, speller), placed, greedy)
     if len(silent_asides) < len(asides) or revised != units:
         placed = place(revised, is_near & is_expected, search, greedy, all_spoken)
 

@@ -91,6 +91,11 @@ def surplus_letters(typed: Sequence[str], written: Sequence[str], language: str)
     return max(0, len(said) - sum(match(word, said, language).found for word in typed))
 
 
+def is_large_power(word: str) -> bool:
+    """Whether it is English for a thousand, a million, a billion or a trillion."""
+    return letters_of(word) in _parts_of_names("en", _LARGE_POWERS) - _parts_of_names("en", ())
+
+
 def language_of(words: Sequence[tuple[str, str]]) -> str:
     """The language that the numbers are said in, from pairs of a typed word and its transcript.
 

@@ -6,11 +6,13 @@ import bisect
 import dataclasses
 import functools
 import itertools
+import unicodedata
 from operator import attrgetter, itemgetter
 
 import numpy as np
 
 from ctc_op._core.arrays import Array
+from ctc_op.alignment.text import numbers
 from ctc_op.alignment.text.greedy import Greedy
 from ctc_op.alignment.text.placement import Placement
 from ctc_op.alignment.text.units import SpelledText, Unit
@@ -92,7 +94,7 @@ def unheard(spans: list[range], placed: Placement, greedy: Greedy) -> list[range
     return [span for span in spans if not is_heard(span)]
 
 
-def misfits_as_wildcards(placed: Placement, speller: Speller, greedy: Greedy) -> list[Unit]:
+def misfits_as_wildcards(placed: Placement, speller: Speller) -> list[Unit]:
     """The units, with a wildcard in place of each one whose spelling is doubtful and fits badly.
 
     A spelling is doubtful if the unit may be pronounced differently: a number, a symbol, a possible
@@ -112,9 +114,6 @@ def misfits_as_wildcards(placed: Placement, speller: Speller, greedy: Greedy) ->
 
     for i in placed.searched:
         text, labels = units[i].part
-        if labels and _is_shortened(i, placed, greedy):
-            revised[i] = dataclasses.replace(units[i], part=Part(text, ()))
-            continue
         if not labels or not (may_differ(text) or (units[i].is_romanised and is_lone(i))):
             continue
         if not speller.marks_words and len(labels) == 1 and not text.isdigit():
@@ -132,26 +131,52 @@ def misfits_as_wildcards(placed: Placement, speller: Speller, greedy: Greedy) ->
             has_spoken_neighbour = any(map(len, placed.frames[max(0, i - 1) : i + 2]))
             is_misfit = not text.isalpha() or follows_number or has_spoken_neighbour
         if is_misfit:
-            revised[i] = dataclasses.replace(units[i], part=Part(text, ()))
+            revised[i] = _as_wildcard(units[i])
     return revised
 
 
-def _is_shortened(i: int, placed: Placement, greedy: Greedy) -> bool:
-    """Whether a unit beside a number is the start of a longer word that the model wrote there.
+def with_longer_neighbours(units: list[Unit], placed: Placement, greedy: Greedy) -> list[Unit]:
+    """The units, with a wildcard for each neighbour of a number that is said at greater length.
 
-    The spelling of "min" in "10 min" fits MINUTES well, but would leave the rest untranscribed. A
-    small word before a number, as in "in 1984", is rarely an abbreviation unless it has a capital.
+    Such a word's spelling fits well, but leaves the rest of its speech untranscribed. There are two
+    kinds: an abbreviation such as "min" in "10 min", which the model writes as MINUTES, and the
+    power of ten in "$5 million", after which the currency is said.
     """
-    units, frames, text = placed.units, placed.frames[i], placed.units[i].part.text
-    if len(text) > _LONGEST_ABBREVIATION or not len(frames):
-        return False
-    neighbours = units[max(0, i - 1) : i] + (units[i + 1 : i + 2] if text[0].isupper() else [])
-    if not any(_is_number_or_symbol(unit.part.text) for unit in neighbours):
-        return False
-    start = likeness(text)
-    written = (likeness(part.text) for part in greedy.parts_between(frames[0], frames[-1] + 1))
-    # One more letter is more likely an ending, as in "5 day", or the model's mistake.
-    return any(word.startswith(start) and len(word) > len(start) + 1 for word in written)
+
+    def written_at(i: int) -> list[str]:
+        """The greedy transcript's words that begin within unit i, if that unit is spelled."""
+        if not (0 <= i < len(units) and units[i].part.labels and len(frames := placed.frames[i])):
+            return []
+        return [likeness(part.text) for part in greedy.parts_between(frames[0], frames[-1] + 1)]
+
+    def is_abbreviated(i: int) -> bool:
+        # One more letter is more likely an ending, as in "5 day", or the model's mistake.
+        return any(
+            len(typed := likeness(units[i].part.text)) <= min(_LONGEST_ABBREVIATION, len(word) - 2)
+            and word.startswith(typed)
+            for word in written_at(i)
+        )
+
+    revised, is_amount = units.copy(), False
+    for i, unit in enumerate(units):
+        if unit.part.labels or not _is_number_or_symbol(unit.part.text):
+            is_amount = False
+            continue
+        is_amount |= any(unicodedata.category(c) == "Sc" for c in unit.part.text)
+        # A small word before a number, as in "in 1984", is an abbreviation only with a capital.
+        if is_abbreviated(i - 1) and units[i - 1].part.text[0].isupper():
+            revised[i - 1] = _as_wildcard(units[i - 1])
+        precedes_power = is_amount and any(
+            word == likeness(units[i + 1].part.text) and numbers.is_large_power(word)
+            for word in written_at(i + 1)
+        )
+        if precedes_power or is_abbreviated(i + 1):
+            revised[i + 1] = _as_wildcard(units[i + 1])
+    return revised
+
+
+def _as_wildcard(unit: Unit) -> Unit:
+    return dataclasses.replace(unit, part=Part(unit.part.text, ()))
 
 
 def _may_be_said_otherwise(text: str) -> bool:
