@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctc_op._core.arrays import Array, as_numbers
-from ctc_op._core.inputs import as_scores, one_utterance, unlabelled_batch
+from ctc_op._core.inputs import one_utterance, unlabelled_batch
 from ctc_op._core.options import make_options
+from ctc_op._core.padding import without_padding
 from ctc_op._core.probabilities import read_probabilities
 from ctc_op._core.views import view_of
 from ctc_op.alignment import Alignment, forced_align, posteriors
@@ -72,7 +73,7 @@ def text_alignment(logits: ArrayLike, found: TextAlignment, *, ax: Axes | None =
     """Draw what `align_text` found in these logits, marked by words, with speech that the text
     leaves out in grey. Of a long recording it draws 3,000 frames, from about the first word.
     """
-    scores, step = as_scores(logits), seconds_per_frame(found.frame_seconds)
+    scores, step = without_padding(one_utterance(logits)), seconds_per_frame(found.frame_seconds)
     if found.path is None or scores.shape[:-1] != found.path.shape:
         raise ValueError("found must be what align_text gave for these logits")
     scores = _logarithms(scores)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctc_op._core.arrays import Array, as_array
+from ctc_op._core.arrays import as_array
 from ctc_op._core.inputs import as_scores
 from ctc_op._core.library import lib
 from ctc_op._stored import opened, stored
@@ -268,7 +268,7 @@ def _beams(
             f"but its shape is {scores.shape}"
         )
     by_text: dict[str, list[Hypothesis]] = {}
-    for found in decoder.decode(_without_padding(scores), n_best=width):
+    for found in decoder.decode(scores, n_best=width):
         by_text.setdefault(found.text, []).append(found)
     beams = []
     for same in by_text.values():
@@ -279,14 +279,6 @@ def _beams(
         if lm_score >= beams[0][0] + prune:
             frames = [(word.text, (int(word.start), int(word.end))) for word in best.words]
             yield best.text, frames, logit_score, lm_score
-
-
-def _without_padding(scores: Array) -> Array:
-    """Transformers' Trainer and its processors fill up a batch with frames of nothing but -100."""
-    if not len(scores) or scores[-1, 0] != -100:
-        return scores
-    live = np.flatnonzero((scores != -100).any(axis=1))
-    return scores[: live[-1] + 1 if len(live) else 0]
 
 
 def _on_threads(decode: Callable[[Any], Any], utterances: Iterable[Any]) -> list[Any]:

@@ -15,6 +15,7 @@ from ctc_op._core.arrays import Array
 from ctc_op._core.call import Call
 from ctc_op._core.inputs import as_scores, unlabelled_batch
 from ctc_op._core.library import ffi, lib
+from ctc_op._core.padding import without_padding
 from ctc_op._core.probabilities import starts_with_probabilities, with_logarithms
 from ctc_op._core.views import view_of
 from ctc_op.decoding.binding import call, call_interruptibly, string_of
@@ -86,6 +87,7 @@ class Stream:
             raise ValueError(f"logits must be [T, A] for a stream, but its shape is {scores.shape}")
         if self._final is not None:
             raise ValueError("the stream is finished; start another with decoder.stream()")
+        scores = without_padding(scores)
         from_logits = self._from_logits if from_logits is None else from_logits
         classes, frames_before = scores.shape[1], self._frames()
         if not frames_before:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ctc_op._core.arrays import Array
 from ctc_op._core.inputs import Batch, unlabelled_batch
 from ctc_op._core.options import Options, make_options
+from ctc_op._core.padding import with_unpadded_lengths
 from ctc_op._core.probabilities import live_frames, read_probabilities
 from ctc_op._core.views import view_of
 from ctc_op.vocabulary.resolver import Evidence, Resolver, Roles
@@ -30,7 +31,8 @@ def batch_for(
     """The scores as a batch without labels, and the blank and separator that go with them."""
     roles = resolver.certain(scores.shape[-1])
     options = options_for(roles.blank if roles else 0, bool(batch_first), bool(from_logits))
-    batch = read_probabilities(scores, unlabelled_batch(view_of(scores), input_lengths, options))
+    batch = unlabelled_batch(view_of(scores), input_lengths, options)
+    batch = read_probabilities(scores, with_unpadded_lengths(scores, batch))
     if roles is None:
         evidence = Evidence(resolver, scores.shape[-1])
         for frames in live_frames(scores, batch):
