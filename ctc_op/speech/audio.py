@@ -5,12 +5,13 @@ from __future__ import annotations
 import array
 import os
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ctc_op._core.arrays import Array
+from ctc_op._stored import opened, stored
 from ctc_op._warnings import warn
 from ctc_op.speech.mixing import mix
 from ctc_op.speech.tracks import Track, check_duration
@@ -51,6 +52,8 @@ class Recording:
             file is whole.
     """
 
+    __module__ = "ctc_op.speech"
+
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -73,6 +76,12 @@ class Recording:
             )
         if source.damage.has_failures and not self.missing:
             warn(f"{name} is damaged, and parts of its sound could not be decoded")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stored(**vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(opened(state, "Recording"))
 
     def segment(self, offset: float, duration: float) -> Array:
         """The samples that a row of a .jsonl training set names by its offset and duration."""
@@ -117,7 +126,7 @@ def read_audio(audio: Audio, rate: int = SAMPLE_RATE, *, track: int | None = Non
 
 def _describe_missing(name: str, source: Track, seconds: float) -> str | None:
     if source.is_cut_short:
-        return f"{name} is cut short, and its sound ends at {seconds:.1f} s"
+        return f"{name} is cut short or damaged, and has only {seconds:.1f} s of sound"
     if not (lost := source.damage.lost):
         return None
     start, end = lost[0]
@@ -135,8 +144,6 @@ def _timed(
     A frame starts where the previous one ended, unless its timestamp differs from that by more than
     the tolerance. Then the timestamp is used, and a `(start, delay)` pair is appended to `delays`,
     as described for `Recording.delays`.
-
-    Each such change of the delay is added to `delays`.
     """
     decoded = delay = 0.0
     for stamp, frame in frames:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 # In these formats FFmpeg skips damaged bytes without an error. But packets arrive in file order, so
 # skipped bytes show as a packet's position running ahead of the total size of earlier packets.
 _SKIPPING_FORMATS = ("matroska", "ogg")
+_LARGEST_HEADER = 512  # in bytes; a smaller step is the header of a block or a page
+_ID3_TAG = re.compile(rb"ID3[\2-\4]\0")
 _SHORTEST_LOSS = 0.25  # in seconds; a shorter hole hardly hides a word
 
 
@@ -24,31 +27,41 @@ class Damage:
 
     Attributes:
         has_failures: whether any packet could not be decoded.
+        failed_bytes: the size of those packets, unless a tag may explain them. Where MP3 files were
+            joined, the second one's ID3 tag and its picture reach the decoder as bad packets.
         lost: the `(start, end)` of each hole that counts as damage, in seconds.
     """
 
     def __init__(self, format_name: str) -> None:
-        self.has_failures = False
+        self.has_failures, self.failed_bytes = False, 0
+        self._has_met_tag = False
         self.lost: list[tuple[float, float]] = []
         self._format = format_name
-        self._packet_bytes = self._sound_bytes = self._skipped_bytes = 0
+        self._packet_bytes = self._sound_bytes = 0
+        self._other_bytes = self._skipped_bytes = 0  # outside packets: in all, and in large steps
         self._decoded = 0.0  # seconds of sound so far
         self._end: float | None = None  # when the last frame ended, in seconds
         self._has_failed = False  # whether a packet has failed since the last frame
         # The value of `_skipped_bytes` at each of the last two frames. Two are needed because in
         # Ogg the first frame after the damage still has a timestamp from before it, so the hole
         # shows one frame later than the skipped bytes.
-        self._skipped_before = deque([0], maxlen=2)
+        self._skipped_before: deque[int] = deque(maxlen=2)
 
     def note_packet(self, packet: av.Packet[Any], is_sound: bool) -> None:
         """Every packet of the file comes here, whatever its stream."""
         if packet.pos is not None and self._format.startswith(_SKIPPING_FORMATS):
-            self._skipped_bytes = max(self._skipped_bytes, packet.pos - self._packet_bytes)
+            step = max(0, packet.pos - self._packet_bytes - self._other_bytes)
+            self._other_bytes += step
+            self._skipped_bytes += step if step > _LARGEST_HEADER else 0
         self._packet_bytes += packet.size
         self._sound_bytes += packet.size if is_sound else 0
 
-    def note_failure(self) -> None:
-        self.has_failures = self._has_failed = True
+    def note_failure(self, packet: av.Packet[Any]) -> None:
+        self.has_failures = True
+        self._has_met_tag |= _ID3_TAG.search(bytes(packet)) is not None
+        if not self._has_met_tag:
+            self._has_failed = True
+            self.failed_bytes += packet.size
 
     def note_frame(self, start: float | None, length: float) -> None:
         if start is not None and self._end is not None and self._is_loss(start - self._end):

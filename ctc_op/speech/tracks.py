@@ -105,7 +105,7 @@ class Track:
                 last_packet_failed = last_packet_failed and not packet.size
             except av.FFmpegError:
                 frames, last_packet_failed = [], True
-                self.damage.note_failure()
+                self.damage.note_failure(packet)
             for frame in frames:
                 start = None if frame.time is None else frame.time - origin
                 self.damage.note_frame(start, frame.samples / frame.rate)
@@ -116,6 +116,10 @@ class Track:
         may_end_anywhere = _is_broadcast(container) or container.format.name == "mp3"
         if last_packet_failed and _stated_duration(container) is None and not may_end_anywhere:
             self.is_cut_short = True
+        # When FFmpeg splits a FLAC file, each part's header keeps the whole file's duration. A real
+        # cut almost always breaks the last packet.
+        if container.format.name == "flac" and not last_packet_failed:
+            self.is_cut_short = False
 
     def _choose(self, container: InputContainer) -> av.AudioStream:
         import av
@@ -176,7 +180,7 @@ class Track:
                 yield packet
 
         if bit_rate:
-            reached = max(reached, bits / bit_rate)
+            reached = max(reached, (bits - 8 * self.damage.failed_bytes) / bit_rate)
         missing_bytes = _missing_bytes(self._path) if container.format.name in _RIFF_FORMATS else 0
         if stated is not None and missing_bytes is not None:
             ends_early = max(reached, sound.now - origin) < stated - _DURATION_TOLERANCE

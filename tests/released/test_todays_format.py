@@ -3,6 +3,7 @@
 import io
 import pickle
 
+import numpy as np
 import pytest
 
 from ctc_op import _stored
@@ -53,3 +54,18 @@ def test_paddles_layer(monkeypatch):
     from ctc_op.paddle import CTCLoss
 
     assert_is_stable(CTCLoss(), monkeypatch)
+
+
+def test_recordings_and_subtitles(tmp_path, monkeypatch):
+    pytest.importorskip("webencodings")
+    from ctc_op.speech import Recording, Subtitles
+    from tests.speech.recordings import write
+
+    (tmp_path / "a.srt").write_text("1\n00:00:01,000 --> 00:00:02,000\nHello\n")
+    subtitles = Subtitles(tmp_path / "a.srt")
+    recording = Recording(write(tmp_path / "a.mkv", {1: np.linspace(-1, 1, 48_000)}))
+    for value in subtitles, recording:
+        assert_is_stable(value, monkeypatch)
+    (tmp_path / "a.srt").unlink()
+    assert pickle.loads(pickle.dumps(subtitles)).text == "Hello\n\n"
+    np.testing.assert_equal(vars(pickle.loads(pickle.dumps(recording))), vars(recording))

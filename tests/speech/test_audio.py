@@ -1,6 +1,7 @@
 import os
 import threading
 import tracemalloc
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -117,9 +118,32 @@ def test_a_file_that_lost_sound_in_the_middle_is_refused(tmp_path, extension, ju
     assert not samples[9 * 16_000 : 11 * 16_000].any()
 
 
+def test_a_part_of_a_flac_file_that_was_split_between_packets_is_whole(tmp_path):
+    path = write(tmp_path / "a.flac", {0: beep_after_a_second()})
+    with av.open(path) as container:
+        middle = next(p.pos for p in container.demux() if p.pts * p.time_base >= 2)
+    path.write_bytes(path.read_bytes()[:middle])
+    assert len(Recording(path).samples) / 16_000 == pytest.approx(2, abs=0.1)
+
+
+def test_an_mp3_that_lost_sound_is_refused_by_its_stated_length(tmp_path):
+    with pytest.raises(ValueError, match=r"damaged, and has only 1[56]\.\d s of sound"):
+        Recording(damaged(tmp_path / "a.mp3", bytes))
+
+
+def test_a_picture_between_joined_mp3_files_is_no_loss(tmp_path):
+    sound, picture = write(tmp_path / "a.mp3", {0: beep_after_a_second()}), bytes(2**16)
+    tag = b"ID3\3\0\0" + bytes([0, 4, 0, 0]) + picture  # The size has seven bits in each byte.
+    sound.write_bytes(sound.read_bytes() + tag + sound.read_bytes())
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        assert Recording(sound).missing is None
+
+
+@pytest.mark.parametrize("start", [beep_after_a_second(), np.zeros(8 * 48_000 + 24_000)])
 @pytest.mark.parametrize("extension", [".mkv", ".webm", ".ts"])
-def test_a_dropout_is_no_damage(tmp_path, extension):
-    stretches = {0: beep_after_a_second(), 9: beep_after_a_second()}
+def test_a_dropout_is_no_damage(tmp_path, extension, start):
+    stretches = {0: start, 9: beep_after_a_second()}
     assert Recording(write(tmp_path / f"a{extension}", stretches, video_seconds=13)).missing is None
 
 

@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Any
 
+from ctc_op._stored import opened, stored
 from ctc_op.speech.subtitles import document, matches, placing
 from ctc_op.speech.subtitles.script import Script
 from ctc_op.speech.text_files import read_text
@@ -35,6 +37,8 @@ class Subtitles:
         extension: ".srt" or ".vtt", according to the file's content rather than its name.
     """
 
+    __module__ = "ctc_op.speech"
+
     EXTENSIONS = (".srt", ".vtt")
 
     def __init__(
@@ -44,10 +48,19 @@ class Subtitles:
         *,
         in_spoken_order: bool = False,
     ) -> None:
-        self._name = os.fspath(path)
-        self._document = document.parse(read_text(path, encoding), self._name)
+        self._parse(os.fspath(path), read_text(path, encoding), in_spoken_order)
+
+    def _parse(self, name: str, source: str, in_spoken_order: bool) -> None:
+        self._name, self._source, self._in_spoken_order = name, source, in_spoken_order
+        self._document = document.parse(source, name)
         self._script = Script(self._document.plain_cues(), in_spoken_order)
         self.text, self.extension = self._script.text, self._document.extension
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stored(name=self._name, source=self._source, in_spoken_order=self._in_spoken_order)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._parse(**opened(state, "Subtitles"))
 
     def cue_at(self, offset: int) -> int:
         """Which cue of the file, counted from 0, holds this offset of `text`."""
