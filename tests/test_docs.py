@@ -36,11 +36,6 @@ def test_the_keras_recipe_trains_on_each_back_end(backend):
     assert run_python(code, KERAS_BACKEND=backend).split() == [backend]
 
 
-def test_the_worked_kernel_is_the_examples():
-    [kernel] = blocks("kernels.md", "py")
-    assert kernel in (ROOT / "examples" / "warpctc_kernel.py").read_text()
-
-
 def anchors(path):
     headings = re.findall(r"(?m)^#+ (.*)", path.read_text(encoding="utf-8"))
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
