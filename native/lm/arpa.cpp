@@ -240,8 +240,8 @@ void ArpaReader::add_unigram(string_view word, Weights weights) {
     model_.unigrams[unknown_word] = weights;
     return;
   }
-  // A repeated </s> is tolerated, because Hugging Face's recipe adds one even to a model that
-  // already has it.
+  // A repeated </s> is tolerated, because Hugging Face's recipe for wav2vec2 with KenLM adds one
+  // even to a model that already has it. It gets an id of its own, but lookups find the first.
   if (!model_.words.add(word) && word != "</s>" && word != "</S>") {
     refuse(quoted(word) + " is among the 1-grams twice");
   }

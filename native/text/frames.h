@@ -27,7 +27,8 @@ class TextFrames {
 
   const FrameScores& operator[](int64_t t) const { return at(t).scores; }
 
-  // Writes the score of each of `labels` at frame t to `picked`. The blank stands for a wildcard.
+  // Writes the score of each of `labels` at frame t to `picked`, relative to the frame's largest.
+  // In `labels`, the blank's class marks a wildcard, which fits any speech.
   void pick(int64_t t, const std::vector<int32_t>& labels, float* picked) const {
     const Frame& frame = at(t);
     scores_.read([&](auto row_at) {

@@ -85,7 +85,8 @@ class Document:
                 _webvtt_text(entry, new) if extension == ".vtt" else entry.text,
             ]
             blocks += ["\n".join(filter(None, lines)), *entry.notes]
-        # SubRip closes its last cue with an empty line too.
+        # SubRip closes its last cue with an empty line too. That is optional in WebVTT, and is left
+        # out where the source was WebVTT.
         return "\n\n".join(blocks) + ("\n" if extension == self.extension == ".vtt" else "\n\n")
 
     def _converted(self, extension: str) -> Document:
