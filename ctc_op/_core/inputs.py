@@ -199,6 +199,13 @@ def _batch_of_graphs(
     return Batch(scores, *transcripts, options, names, None, graphs)
 
 
+def by_utterance(scores: Array, batch: Batch) -> Array:
+    """The scores that `batch` was made of, as [N, T, A]."""
+    if scores.ndim == 2:
+        return scores[None]
+    return scores if batch.options.batch_first else scores.swapaxes(0, 1)
+
+
 def unlabelled_batch(
     scores: View, frame_counts: Any, options: Options, names: Names = NUMPY_NAMES
 ) -> Batch:

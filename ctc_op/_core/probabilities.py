@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ctc_op._core.arrays import Array, as_numbers
-from ctc_op._core.inputs import Batch
+from ctc_op._core.inputs import Batch, by_utterance
 from ctc_op._core.views import view_of
 
 SAMPLED_FRAMES = 4
@@ -21,10 +21,7 @@ _LEAST_PROBABILITY = 1e-30
 
 def live_frames(scores: Array, batch: Batch) -> Iterator[Array]:
     """The [T, A] scores of each utterance, without padding. `batch` was made of `scores`."""
-    if scores.ndim == 2:
-        scores = scores[None]
-    elif not batch.options.batch_first:
-        scores = scores.swapaxes(0, 1)
+    scores = by_utterance(scores, batch)
     if batch.frame_counts is None:
         yield from scores
     else:

@@ -7,6 +7,12 @@ from ctc_op import align_text
 from tests.text.test_align import LETTERS, said
 
 
+def line_over(spoken, typed):
+    """The aligned line that has `typed` where the speech has `spoken`, between two plain words."""
+    [line] = align_text(said(f"OK|{spoken}|OK"), f"OK {typed} OK", LETTERS).lines
+    return line
+
+
 @pytest.fixture
 def aligned(shared_data):
     data = np.load(shared_data / "numbers_speech.npz")
@@ -54,8 +60,7 @@ def test_a_line_with_a_number_that_was_not_said_is_the_least_sure(right, wrong, 
     ],
 )
 def test_numbers_are_checked_in_their_usual_forms_and_in_other_languages(spoken, right, wrong):
-    logits = said(f"OK|{spoken}|OK")
-    [sure], [unsure] = (align_text(logits, f"OK {n} OK", LETTERS).lines for n in (right, wrong))
+    sure, unsure = line_over(spoken, right), line_over(spoken, wrong)
     assert sure.confidence > 0.8
     assert unsure.confidence < 0.6
 
@@ -73,8 +78,7 @@ def test_numbers_are_checked_in_their_usual_forms_and_in_other_languages(spoken,
     ],
 )
 def test_a_number_that_is_only_a_part_of_what_was_said_is_less_sure(spoken, right, wrong):
-    logits = said(f"OK|{spoken}|OK")
-    [sure], [unsure] = (align_text(logits, f"OK {n} OK", LETTERS).lines for n in (right, wrong))
+    sure, unsure = line_over(spoken, right), line_over(spoken, wrong)
     assert sure.confidence > 0.95
     assert unsure.confidence < 0.8
 
@@ -96,8 +100,7 @@ def test_a_number_that_is_only_a_part_of_what_was_said_is_less_sure(spoken, righ
     ],
 )
 def test_a_symbol_or_a_unit_hides_no_wrong_number(spoken, right, wrong):
-    logits = said(f"OK|{spoken}|OK")
-    [sure], [unsure] = (align_text(logits, f"OK {n} OK", LETTERS).lines for n in (right, wrong))
+    sure, unsure = line_over(spoken, right), line_over(spoken, wrong)
     assert sure.confidence > 0.95
     assert unsure.confidence < 0.8
 
@@ -146,7 +149,6 @@ def test_words_that_are_joined_to_a_number_hide_no_speech(typed, right, wrong):
 
 @pytest.mark.parametrize("wrong", ["$5 million", "$25 billion"])
 def test_an_amount_whose_currency_is_said_last_is_checked_too(wrong):
-    logits = said("OK|TWENTY|FIVE|MILLION|DOLLARS|OK")
-    texts = "OK $25 million OK", f"OK {wrong} OK"
-    [sure], [unsure] = (align_text(logits, text, LETTERS).lines for text in texts)
+    spoken = "TWENTY|FIVE|MILLION|DOLLARS"
+    sure, unsure = line_over(spoken, "$25 million"), line_over(spoken, wrong)
     assert unsure.confidence < 0.8 < sure.confidence

@@ -7,11 +7,9 @@ in nats.
 
 from __future__ import annotations
 
-import bisect
 import itertools
 import re
 from collections.abc import Iterator
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +18,7 @@ from ctc_op._core.arrays import Array
 from ctc_op.alignment.text import numbers
 from ctc_op.alignment.text.greedy import Greedy
 from ctc_op.alignment.text.placement import Placement
-from ctc_op.alignment.text.units import SpelledText, Unit
+from ctc_op.alignment.text.units import SpelledText, Unit, units_of_words
 from ctc_op.transcript.sentences import typed_lines
 from ctc_op.vocabulary.letters import likeness
 
@@ -109,8 +107,8 @@ def _without_spelled_parts(text: str, word: int, units: list[Unit]) -> str:
     """
     if len(text) > _LONGEST_CHECKED:
         return text
-    first, last = (bisect.bisect_left(units, i, key=attrgetter("word")) for i in (word, word + 1))
-    parts = {likeness(unit.part.text) for unit in units[first:last] if unit.part.labels}
+    own = (units[i].part for i in units_of_words(units, word, word))
+    parts = {likeness(part.text) for part in own if part.labels}
     return _LETTERS.sub(lambda found: " " if likeness(found[0]) in parts else found[0], text)
 
 

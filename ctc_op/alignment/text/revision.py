@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import itertools
 import unicodedata
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ctc_op._core.arrays import Array
 from ctc_op.alignment.text import numbers
 from ctc_op.alignment.text.greedy import Greedy
 from ctc_op.alignment.text.placement import Placement
-from ctc_op.alignment.text.units import SpelledText, Unit
+from ctc_op.alignment.text.units import SpelledText, Unit, units_of_words
 from ctc_op.transcript.sentences import asides, may_be_abbreviation
 from ctc_op.vocabulary.letters import is_silent, is_spoken_symbol, likeness
 from ctc_op.vocabulary.spelling import Part, Speller
@@ -39,8 +39,7 @@ def find_asides(spelled: SpelledText, speller: Speller) -> list[range]:
         first, last = (bisect.bisect(words, at, key=itemgetter(0)) - 1 for at in (start, end - 1))
         (offset, _), (last_offset, last_word) = words[first], words[last]
         if not any(map(str.isalnum, text[offset:start] + last_word[end - last_offset :])):
-            first_unit = bisect.bisect_left(units, first, key=attrgetter("word"))
-            found.append(range(first_unit, bisect.bisect(units, last, key=attrgetter("word"))))
+            found.append(units_of_words(units, first, last))
     if speller.marks_words:
         single = (i for i, unit in enumerate(units) if len(unit.part.labels) == 1)
         found += [range(i, i + 1) for i in single if _is_punctuation(units[i].part)]

@@ -52,11 +52,11 @@ class Search:
     """Finds paths through one utterance. `silent` and `optional` are those of a `Speller`."""
 
     def __init__(self, batch: Batch, silent: Sequence[int], optional: Sequence[int] = ()) -> None:
-        self.frames, self.blank = batch.scores.shape[0], batch.options.blank
+        frames, self.blank = batch.scores.shape[0], batch.options.blank
         self._call = Call(batch)
         self._silent, self._optional = np.array(silent, np.int32), np.array(optional, np.int32)
         dtypes = np.int32, np.uint8, np.bool_, np.float32, np.float32
-        self._output = Path(*(np.empty(self.frames, dtype) for dtype in dtypes))
+        self._output = Path(*(np.empty(frames, dtype) for dtype in dtypes))
         self._results = results = _new_results()
         for name, array in self._output._asdict().items():
             setattr(results, name, address_of(array))

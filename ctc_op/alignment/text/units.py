@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import NamedTuple
 
 from ctc_op.alignment.text.greedy import Greedy
@@ -129,6 +131,13 @@ def _respelled(units: list[Unit], greedy: Greedy) -> list[Unit]:
             if labels != units[i].part.labels:
                 respelled[i] = replace(units[i], part=Part(units[i].part.text, labels))
     return respelled
+
+
+def units_of_words(units: list[Unit], first: int, last: int) -> range:
+    """The indices of the units that belong to the words `first` to `last`, inclusive."""
+    word_of = attrgetter("word")
+    start = bisect.bisect_left(units, first, key=word_of)
+    return range(start, bisect.bisect_right(units, last, key=word_of))
 
 
 def check_script(units: list[Unit]) -> None:
