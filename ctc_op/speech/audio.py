@@ -98,7 +98,7 @@ class Recording:
 def read_audio(audio: Audio, rate: int = SAMPLE_RATE, *, track: int | None = None) -> Array:
     """The sound of a recording or a video, as float32 samples in one channel at `rate`.
 
-    A file that is cut short or damaged gives the sound that it has, with a warning.
+    A path is read as a `Recording`, so a file that lacks some of its sound is refused.
 
     Args:
         audio: a path, a `Recording`, or `(samples, their_rate)`.
@@ -106,10 +106,7 @@ def read_audio(audio: Audio, rate: int = SAMPLE_RATE, *, track: int | None = Non
         track: which of a file's sound tracks, as for `Recording`.
     """
     if isinstance(audio, (str, os.PathLike)):
-        recording = Recording(audio, rate, track=track, partial=True)
-        if recording.missing:
-            warn(recording.missing)
-        return recording.samples
+        return Recording(audio, rate, track=track).samples
     if track is not None:
         raise TypeError("track can be given only with a path")
     if isinstance(audio, Recording):

@@ -81,11 +81,13 @@ def test_the_rate_may_change_on_the_way(tmp_path):
 
 
 @pytest.mark.parametrize("extension", [".wav", ".flac", ".mp3", ".aac", ".mp4", ".mkv", ".webm"])
-def test_a_file_that_is_cut_short_is_read_with_a_warning(tmp_path, extension):
+def test_a_file_that_is_cut_short_is_read_only_on_request(tmp_path, extension):
     path = write(tmp_path / f"a{extension}", {0: beep_after_a_second()})
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
-    with pytest.warns(UserWarning, match=rf"a\{extension} is cut short"):
-        assert loud_seconds(read_audio(path))[0] == pytest.approx(1, abs=0.025)
+    with pytest.raises(ValueError, match=rf"a\{extension} is cut short"):
+        read_audio(path)
+    samples = read_audio(Recording(path, partial=True))
+    assert loud_seconds(samples)[0] == pytest.approx(1, abs=0.025)
 
 
 @pytest.mark.parametrize("size", [2**16, 2**17])
@@ -95,6 +97,11 @@ def test_a_wav_that_is_cut_between_two_packets_is_noticed_too(tmp_path, size):
     with pytest.raises(ValueError, match=r"cut short.*Recording\(path, partial=True\)"):
         Recording(path)
     assert len(Recording(path, partial=True).samples) == pytest.approx(size / 6, abs=1)
+
+
+def random_bytes(count):
+    """These leave one hole. Some others make two, or NaN samples, and so get another message."""
+    return np.random.default_rng(1).bytes(count)
 
 
 def damaged(path, junk):
@@ -107,7 +114,7 @@ def damaged(path, junk):
     return path
 
 
-@pytest.mark.parametrize("junk", [bytes, np.random.default_rng(0).bytes], ids=["zeros", "random"])
+@pytest.mark.parametrize("junk", [bytes, random_bytes], ids=["zeros", "random"])
 @pytest.mark.parametrize("extension", [".flac", ".m4a", ".mkv", ".opus", ".webm"])
 def test_a_file_that_lost_sound_in_the_middle_is_refused(tmp_path, extension, junk):
     path = damaged(tmp_path / f"a{extension}", junk)
@@ -148,9 +155,9 @@ def test_a_dropout_is_no_damage(tmp_path, extension, start):
 
 
 def test_a_broadcast_is_read_past_a_long_run_of_damaged_bytes(tmp_path):
-    with pytest.warns(UserWarning, match="is damaged"):
-        samples = read_audio(damaged(tmp_path / "a.ts", bytes))
-    assert len(samples) / 16_000 == pytest.approx(20, abs=0.1)
+    recording = Recording(damaged(tmp_path / "a.ts", bytes), partial=True)
+    assert "is damaged" in recording.missing
+    assert len(recording.samples) / 16_000 == pytest.approx(20, abs=0.1)
 
 
 def test_a_length_that_is_only_guessed_draws_no_warning(tmp_path):
